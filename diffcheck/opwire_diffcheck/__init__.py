@@ -1,0 +1,1 @@
+"""Compares a tensor backend with independent NumPy references."""

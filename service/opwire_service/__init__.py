@@ -1,0 +1,1 @@
+"""Runs torch ops behind a typed HTTP API."""
