@@ -1,0 +1,91 @@
+"""What a check produces: runs, their cells, and findings with an example each."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from enum import StrEnum
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+class Verdict(StrEnum):
+    PASS = "pass"
+    MISMATCH = "mismatch"
+    CRASH = "crash"  # the target died or hung
+    UNSUPPORTED = "unsupported"
+    ERROR = "error"  # the harness's own fault
+
+
+class Status(StrEnum):
+    RUNNING = "running"
+    COMPLETE = "complete"
+    INCOMPLETE = "incomplete"
+
+
+@dataclass(frozen=True)
+class Run:
+    id: int
+    target: str
+    suite: str
+    seed: int
+    environment: Mapping[str, Any]
+    status: Status
+    started_at: datetime
+    updated_at: datetime
+    planned_cases: int
+    finished_cases: int
+    counts: Mapping[Verdict, int]
+    new_findings: int
+    known_findings: int
+
+
+@dataclass(frozen=True)
+class Cell:
+    """All the cases of one op in one dtype."""
+
+    family: str
+    op: str
+    dtype: str
+    counts: Mapping[Verdict, int]
+    """Cases by verdict. Every verdict is a key."""
+    known_cases: int
+    """How many of the failing cases fail for known reasons alone."""
+    worst_ulp: float | None
+    """The largest finite error, failing elements included. None where no float was compared."""
+
+
+@dataclass(frozen=True)
+class Finding:
+    """A group of failing cases with one cause. Its id is the same in every run."""
+
+    id: str
+    op: str
+    dtype: str
+    verdict: Verdict
+    cause: str
+    summary: str
+    known: bool
+    reason: str | None
+    """Why a known finding happens."""
+    cases: int
+
+
+@dataclass(frozen=True)
+class Example:
+    """One failing call, exact in bits and strides."""
+
+    args: Mapping[str, Any]
+    """The arguments passed by position, in order, under their parameters' names."""
+    kwargs: Mapping[str, Any] = field(default_factory=dict)
+    output: int | None = None
+    """Which output failed, where the op has several."""
+    expected: NDArray[Any] | None = None
+    actual: NDArray[Any] | None = None
+    differs: NDArray[np.bool_] | None = None
+    """Which elements are wrong. None where the results cannot be laid side by side."""
+    allowed: NDArray[np.float64] | None = None
+    """The absolute error that each element was allowed. None where the result must be exact."""
+    detail: str = ""
+    """The worst element or the target's error message, in a line."""

@@ -1,0 +1,54 @@
+"""Runs, cells and findings."""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0001"
+down_revision = None
+
+
+def _verdict_counts() -> list[sa.Column[int]]:
+    verdicts = ("pass", "mismatch", "crash", "unsupported", "error")
+    return [sa.Column(f"{verdict}_cases", sa.BigInteger, nullable=False) for verdict in verdicts]
+
+
+def upgrade() -> None:
+    op.create_table(
+        "runs",
+        sa.Column("id", sa.Integer, primary_key=True),
+        sa.Column("target", sa.Text, nullable=False),
+        sa.Column("suite", sa.String(16), nullable=False),
+        sa.Column("seed", sa.BigInteger, nullable=False),
+        sa.Column("environment", sa.JSON, nullable=False),
+        sa.Column("status", sa.String(16), nullable=False),
+        sa.Column("started_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("updated_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("planned_cases", sa.BigInteger, nullable=False),
+        *_verdict_counts(),
+        sa.Column("new_findings", sa.Integer, nullable=False),
+        sa.Column("known_findings", sa.Integer, nullable=False),
+    )
+    op.create_table(
+        "cells",
+        sa.Column("run_id", sa.Integer, sa.ForeignKey("runs.id", ondelete="CASCADE"), primary_key=True),
+        sa.Column("op", sa.String(128), primary_key=True),
+        sa.Column("dtype", sa.String(16), primary_key=True),
+        sa.Column("family", sa.String(64), nullable=False),
+        *_verdict_counts(),
+        sa.Column("known_cases", sa.BigInteger, nullable=False),
+        sa.Column("worst_ulp", sa.Double),
+    )
+    op.create_table(
+        "findings",
+        sa.Column("run_id", sa.Integer, sa.ForeignKey("runs.id", ondelete="CASCADE"), primary_key=True),
+        sa.Column("id", sa.String(256), primary_key=True, index=True),
+        sa.Column("op", sa.String(128), nullable=False),
+        sa.Column("dtype", sa.String(16), nullable=False),
+        sa.Column("verdict", sa.String(16), nullable=False),
+        sa.Column("cause", sa.String(64), nullable=False),
+        sa.Column("summary", sa.Text, nullable=False),
+        sa.Column("known", sa.Boolean, nullable=False),
+        sa.Column("reason", sa.Text),
+        sa.Column("cases", sa.BigInteger, nullable=False),
+        sa.Column("example", sa.LargeBinary, nullable=False),
+    )

@@ -1,0 +1,53 @@
+"""The tables. A change here needs a migration in migrations/versions."""
+
+import sqlalchemy as sa
+
+from opwire_diffcheck.records import Verdict
+
+metadata = sa.MetaData()
+
+runs = sa.Table(
+    "runs",
+    metadata,
+    sa.Column("id", sa.Integer, primary_key=True),
+    sa.Column("target", sa.Text, nullable=False),
+    sa.Column("suite", sa.String(16), nullable=False),
+    sa.Column("seed", sa.BigInteger, nullable=False),
+    sa.Column("environment", sa.JSON, nullable=False),
+    sa.Column("status", sa.String(16), nullable=False),
+    sa.Column("started_at", sa.DateTime(timezone=True), nullable=False),
+    sa.Column("updated_at", sa.DateTime(timezone=True), nullable=False),
+    sa.Column("planned_cases", sa.BigInteger, nullable=False),
+    # Totals of the run's cells and findings, so that a list of runs reads one table.
+    *(sa.Column(f"{verdict}_cases", sa.BigInteger, nullable=False, default=0) for verdict in Verdict),
+    sa.Column("new_findings", sa.Integer, nullable=False, default=0),
+    sa.Column("known_findings", sa.Integer, nullable=False, default=0),
+)
+
+cells = sa.Table(
+    "cells",
+    metadata,
+    sa.Column("run_id", sa.ForeignKey("runs.id", ondelete="CASCADE"), primary_key=True),
+    sa.Column("op", sa.String(128), primary_key=True),
+    sa.Column("dtype", sa.String(16), primary_key=True),
+    sa.Column("family", sa.String(64), nullable=False),
+    *(sa.Column(f"{verdict}_cases", sa.BigInteger, nullable=False) for verdict in Verdict),
+    sa.Column("known_cases", sa.BigInteger, nullable=False),
+    sa.Column("worst_ulp", sa.Double),
+)
+
+findings = sa.Table(
+    "findings",
+    metadata,
+    sa.Column("run_id", sa.ForeignKey("runs.id", ondelete="CASCADE"), primary_key=True),
+    sa.Column("id", sa.String(256), primary_key=True, index=True),
+    sa.Column("op", sa.String(128), nullable=False),
+    sa.Column("dtype", sa.String(16), nullable=False),
+    sa.Column("verdict", sa.String(16), nullable=False),
+    sa.Column("cause", sa.String(64), nullable=False),
+    sa.Column("summary", sa.Text, nullable=False),
+    sa.Column("known", sa.Boolean, nullable=False),
+    sa.Column("reason", sa.Text),
+    sa.Column("cases", sa.BigInteger, nullable=False),
+    sa.Column("example", sa.LargeBinary, nullable=False),
+)
