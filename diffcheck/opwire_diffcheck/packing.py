@@ -6,8 +6,9 @@ from typing import Any
 import ml_dtypes  # noqa: F401  (teaches NumPy the name "bfloat16")
 import msgspec
 import numpy as np
-from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
+
+from opwire_diffcheck.layout import buffer_of, misalignment
 
 
 def pack(value: Any) -> bytes:
@@ -46,9 +47,8 @@ def _tagged(value: Any) -> Any:
 
 def _untagged(value: Any) -> Any:
     match value:
-        case ["array", dtype, shape, strides, buffer]:
-            elements = np.frombuffer(bytearray(buffer), dtype)
-            return np.ndarray(shape, elements.dtype, elements.view(np.uint8), strides=strides)
+        case ["array", dtype, shape, strides, offset, buffer]:
+            return np.ndarray(shape, dtype, np.frombuffer(buffer, np.uint8).copy(), offset, strides)
         case ["int", digits]:
             return int(digits)
         case ["complex", real, imag]:
@@ -68,15 +68,13 @@ def _untagged(value: Any) -> Any:
     return value
 
 
-def _flatten(array: NDArray[Any]) -> tuple[str, tuple[int, ...], tuple[int, ...] | None, bytes]:
-    """The dtype, shape, strides and every byte from the first element to the last."""
-    if array.dtype.kind in "OSUMm":
+def _flatten(array: NDArray[Any]) -> tuple[str, tuple[int, ...], tuple[int, ...] | None, int, bytes]:
+    """The dtype, shape, strides, offset and buffer."""
+    if array.dtype.kind in "OSUMm" or array.dtype.name.startswith("void"):
         raise TypeError(f"expected an array of numbers, got one of {array.dtype}")
     if not array.dtype.isnative:
         array = array.astype(array.dtype.newbyteorder("="))
     if array.size <= 1 or any(stride < 0 or stride % array.itemsize for stride in array.strides):
-        return array.dtype.name, array.shape, None, array.tobytes()
-    last = sum((length - 1) * stride for length, stride in zip(array.shape, array.strides, strict=True))
-    raw = array.view(f"V{array.itemsize}")
-    span = as_strided(raw, (last // array.itemsize + 1,), (array.itemsize,))
-    return array.dtype.name, array.shape, array.strides, span.tobytes()
+        return array.dtype.name, array.shape, None, 0, array.tobytes()
+    offset = misalignment(array) * array.itemsize
+    return array.dtype.name, array.shape, array.strides, offset, buffer_of(array).tobytes()

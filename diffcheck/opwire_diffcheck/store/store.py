@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import fields
+from dataclasses import fields, replace
 from datetime import UTC, datetime, timedelta
 from typing import Any, Self
 
@@ -140,8 +140,8 @@ def _counts(row: sa.RowMapping) -> dict[Verdict, int]:
 
 
 def _finding(row: sa.RowMapping) -> Finding:
-    values = {field.name: row[field.name] for field in fields(Finding)}
-    return Finding(**values | {"verdict": Verdict(row["verdict"])})
+    finding = Finding(**{field.name: row[field.name] for field in fields(Finding)})
+    return replace(finding, verdict=Verdict(finding.verdict))
 
 
 def _run(row: sa.RowMapping) -> Run:

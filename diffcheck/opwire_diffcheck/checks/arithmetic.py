@@ -1,0 +1,325 @@
+"""Sums, products, quotients, powers, signs and extremes, element by element."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from opwire_diffcheck.checks.kit import complex_math
+from opwire_diffcheck.checks.kit.bounds import (
+    COMPLEX_ULPS,
+    Definition,
+    beyond_finite,
+    budget,
+    elementary,
+    exact,
+    gamma,
+    pointwise,
+)
+from opwire_diffcheck.checks.kit.check import Call, Inputs, check
+from opwire_diffcheck.checks.kit.draw import SHORT, Draw, special_values
+from opwire_diffcheck.checks.kit.dtypes import (
+    BOOL,
+    INTEGERS,
+    NUMBERS,
+    ORDERED,
+    REAL,
+    Array,
+    DType,
+    Operand,
+    accumulator,
+    floating,
+    format_of,
+    is_complex,
+    is_inexact,
+    real_part,
+    result_type,
+    round_to,
+    ulp,
+    widen,
+)
+from opwire_diffcheck.checks.kit.expected import Expected
+from opwire_diffcheck.checks.kit.inputs import (
+    binary,
+    in_vector_body,
+    scalar_left,
+    scalar_right,
+    scalars,
+    unary,
+)
+
+
+def any_operands(draw: Draw) -> Iterator[Call]:
+    for inputs in binary, scalar_right, scalar_left:
+        yield from inputs(draw)
+
+
+def with_alpha(draw: Draw) -> Iterator[Call]:
+    if draw.dtype != BOOL:
+        yield Call(draw.ordinary(SHORT), draw.ordinary(SHORT), alpha=draw.number())
+        yield Call(draw.special(3, 7), draw.special(7), alpha=draw.pick([0, 2, 3]))
+        yield Call(draw.ordinary(SHORT), draw.number(), alpha=draw.number())
+
+
+def divisions(draw: Draw) -> Iterator[Call]:
+    """Integers have no quotient by zero. The one that overflows may be refused, so it comes alone."""
+    for call in any_operands(draw):
+        dividend, divisor = call.args
+        if not is_inexact(dtype := result_type(dividend, divisor)):
+            has_lowest = dtype.kind == "i" and np.any(widen(dividend) == np.iinfo(dtype).min)
+            undefined = (widen(divisor) == 0) | (has_lowest & (widen(divisor) == -1))
+            if isinstance(divisor, np.ndarray):
+                divisor[undefined] = 3
+            elif undefined:
+                divisor = 3
+        yield Call(dividend, divisor)
+    if draw.dtype.kind == "i":
+        yield Call(draw.ordinary(SHORT), np.full(SHORT, -1, draw.dtype))
+        yield Call(np.array([6, np.iinfo(draw.dtype).min], draw.dtype), np.array([3, -1], draw.dtype))
+
+
+def rounded_divisions(draw: Draw) -> Iterator[Call]:
+    if draw.dtype in REAL:
+        real = Draw(draw.rng, draw.dtype, REAL, tuple(dtype for dtype in draw.partners if dtype in REAL))
+        for mode in "floor", "trunc":
+            yield from (call.given(rounding_mode=mode) for call in divisions(real))
+
+
+def common_exponents(draw: Draw) -> Iterator[Call]:
+    """The exponents for which kernels take a shortcut."""
+    bases = np.concatenate([special_values(draw.dtype)[:SHORT], draw.spread(SHORT), draw.ordinary(SHORT)])
+    for exponent in (0, 1, 2, 3) if draw.dtype in INTEGERS else (0, 1, 2, 3, 0.5, -0.5, -1, -2):
+        yield Call(in_vector_body(bases), exponent)
+    yield Call(draw.pick([2, 10]), draw.ordinary(SHORT))
+
+
+def limits(*names: str) -> Inputs:
+    """Tensors and numbers to clamp to: by position if there is one name, else by keyword."""
+
+    def inputs(draw: Draw) -> Iterator[Call]:
+        numbers = [(draw.special(SHORT), it) for it in scalars(draw) if not isinstance(it, bool)]
+        for values, limit in [*(call.args for call in binary(draw)), *numbers]:
+            yield Call(values, limit) if len(names) == 1 else Call(values, **{draw.pick(names): limit})
+
+    return inputs
+
+
+def intervals(draw: Draw) -> Iterator[Call]:
+    if draw.dtype != BOOL:
+        yield Call(draw.special(SHORT), min=draw.special(SHORT), max=draw.special(SHORT))
+        yield Call(draw.ordinary(4, 5), min=draw.ordinary(5), max=draw.ordinary(4, 1))
+    yield Call(draw.special(SHORT), min=1, max=draw.pick([5, 2.5]))
+    yield Call(draw.ordinary(SHORT), min=3, max=1)
+
+
+@check(any_operands, with_alpha)
+def add(input: Operand, other: Operand, alpha: complex = 1) -> Expected:
+    return _scaled(np.add, input, other, alpha)
+
+
+@check(any_operands, with_alpha, dtypes=NUMBERS)
+def sub(input: Operand, other: Operand, alpha: complex = 1) -> Expected:
+    return _scaled(np.subtract, input, other, alpha)
+
+
+@check(binary, scalar_right, with_alpha, dtypes=NUMBERS)
+def rsub(input: Array, other: Operand, alpha: complex = 1) -> Expected:
+    return _scaled(np.subtract, other, input, alpha)
+
+
+def _scaled(combine: Definition, first: Operand, second: Operand, alpha: complex) -> Expected:
+    """Combines `first` with `alpha * second`. The product may be rounded, or fused with the sum."""
+    dtype = result_type(first, second)
+    if alpha == 1:
+        return exact(combine, first, second)
+    if not is_inexact(dtype):
+        return exact(lambda x, y: combine(x, alpha * y), first, second)
+
+    def expect(x: Array, y: Array, scale: Array) -> Expected:
+        term = scale * y
+        error = budget(3 if is_complex(dtype) else 0.5, dtype) * ulp(term, dtype)
+        overflows = np.isfinite(y) & ~(np.abs(term) <= format_of(dtype).max)
+        return Expected(np.asarray(combine(x, term)), dtype, budget(1, dtype), error).unspecified(overflows)
+
+    return pointwise(expect, (first, second, alpha), dtype)
+
+
+@check(any_operands)
+def mul(input: Operand, other: Operand) -> Expected:
+    if is_complex(result_type(input, other)):
+        return elementary(complex_math.multiply, input, other, ulps=3)  # the proven bound is sqrt(5)
+    return exact(np.multiply, input, other)
+
+
+@check(any_operands, rounded_divisions)
+def div(input: Operand, other: Operand, rounding_mode: str | None = None) -> Expected:
+    dtype = result_type(input, other)
+    if rounding_mode is not None:
+        return _division({"floor": _floored, "trunc": _truncated}[rounding_mode], input, other)
+    if is_complex(dtype):
+        return elementary(complex_math.divide, input, other)
+    return exact(np.divide, input, other, dtype=floating(dtype))
+
+
+@check(divisions, dtypes=REAL)
+def floor_divide(input: Operand, other: Operand) -> Expected:
+    return _division(_floored, input, other)
+
+
+@check(divisions, dtypes=REAL)
+def remainder(input: Operand, other: Operand) -> Expected:
+    return _division(lambda dtype, x, y: Expected(np.asarray(np.remainder(x, y)), dtype), input, other)
+
+
+def of_a_tensor(draw: Draw) -> Iterator[Call]:
+    return (call for call in divisions(draw) if isinstance(call.args[0], np.ndarray))
+
+
+@check(of_a_tensor, dtypes=REAL)
+def fmod(input: Array, other: Operand) -> Expected:
+    return _division(lambda dtype, x, y: Expected(np.asarray(np.fmod(x, y)), dtype), input, other)
+
+
+def _division(expect: Definition, dividend: Operand, divisor: Operand) -> Expected:
+    dtype = result_type(dividend, divisor)
+    overflows = dtype.kind == "i" and np.any(
+        (widen(dividend) == np.iinfo(dtype).min) & (widen(divisor) == -1)
+    )
+    return pointwise(partial(expect, dtype), (dividend, divisor), dtype).or_refused(overflows)
+
+
+def _floored(dtype: DType, x: Array, y: Array) -> Expected:
+    value = np.asarray(np.floor_divide(x, y))
+    if not is_inexact(dtype):
+        return Expected(value, dtype)
+    # (x - x % y) / y takes three roundings, which snap back to the right whole number while they are small.
+    drift = gamma(3, dtype) * np.abs(value)
+    error = np.where(drift < 0.5, 0.0, drift + 1)
+    expected = Expected(value, dtype, np.where(error > 0, 0.5, 0.0), error)
+    # With an infinite operand, Python and the array API disagree.
+    return expected.or_else(Expected(np.where(np.isinf(x) | np.isinf(y), np.floor(x / y), value), dtype))
+
+
+def _truncated(dtype: DType, x: Array, y: Array) -> Expected:
+    if not is_inexact(dtype):
+        return Expected(np.asarray((x - np.fmod(x, y)) // y), dtype)
+    # The op is defined on the quotient as division gives it, which is rounded.
+    quotients = [widen(round_to(x / y, each)) for each in (dtype, accumulator(dtype))]
+    first, *others = [Expected(np.asarray(np.trunc(quotient)), dtype) for quotient in (x / y, *quotients)]
+    return first.or_else(*others)
+
+
+@check(any_operands, common_exponents, dtypes=NUMBERS)
+def pow(input: Operand, exponent: Operand) -> Expected:
+    dtype = result_type(input, exponent)
+    if is_complex(dtype):
+        return pointwise(partial(_complex_power, dtype), (input, exponent), dtype)
+    if is_inexact(dtype):
+        return elementary(_real_power, input, exponent)
+    negative_number = isinstance(exponent, int) and exponent < 0
+    return exact(_integer_power, input, exponent).or_refused(negative_number)
+
+
+def _integer_power(base: Array, exponent: Array) -> Array:
+    """A negative power is truncated, which leaves only those of 1 and -1."""
+    power = np.power(base, np.where(exponent < 0, exponent & 1, exponent))
+    return np.where((exponent < 0) & (base != 1) & (base != -1), 0, power)
+
+
+def _real_power(base: Array, exponent: Array) -> Array:
+    # NumPy takes a square root for 0.5, which is wrong for -0 and -inf.
+    signless = (np.abs(exponent) == 0.5) & ((base == 0) | np.isinf(base))
+    return np.asarray(np.power(np.where(signless, np.abs(base), base), exponent))
+
+
+def _complex_power(dtype: DType, base: Array, exponent: Array) -> Expected:
+    """exp(w log z), in which an absolute error in the product becomes a relative one."""
+    power = exponent * np.log(base)
+    drift = gamma(2 * COMPLEX_ULPS, dtype) * (np.abs(power) + np.abs(exponent))
+    is_one, is_zero = exponent == 0, (base == 0) & (exponent.real > 0)
+    value = np.select([is_one, is_zero], [1, 0], np.exp(power))
+    error = np.where(is_one | is_zero, 0.0, np.exp(power.real + drift) * -np.expm1(-drift))
+    expected = beyond_finite(Expected(value, dtype, budget(COMPLEX_ULPS, dtype), error), base, exponent)
+    return expected.unspecified(~is_one & ~is_zero & ~(drift < 1))  # not one digit of the angle is left
+
+
+@check(unary, dtypes=NUMBERS)
+def neg(input: Array) -> Expected:
+    return exact(np.negative, input)
+
+
+@check(unary, dtypes=NUMBERS)
+def positive(input: Array) -> Array:
+    return input
+
+
+@check(unary)
+def reciprocal(input: Array) -> Expected:
+    if is_complex(input.dtype):
+        return elementary(partial(complex_math.divide, np.array(1 + 0j)), input)
+    return exact(np.reciprocal, input, dtype=floating(input.dtype))
+
+
+@check(unary, dtypes=NUMBERS)
+def abs(input: Array) -> Expected:
+    if is_complex(input.dtype):
+        z, dtype = widen(input), real_part(input.dtype)
+        return Expected(np.asarray(np.hypot(z.real, z.imag)), dtype, budget(2, dtype))
+    return exact(np.abs, input)
+
+
+@check(unary, dtypes=ORDERED)
+def sign(input: Array) -> Expected:
+    """Zero for NaN, and either zero for -0."""
+    x = widen(input)
+    return Expected(np.select([x > 0, x < 0], [1, -1], 0), input.dtype).either_zero(np.signbit(x))
+
+
+@check(binary, scalar_right, dtypes=ORDERED)
+def copysign(input: Array, other: Operand) -> Expected:
+    dtype = floating(result_type(input, other))
+    # A NaN's sign does not survive every conversion.
+    flipped = exact(lambda x, y: np.copysign(x, np.where(np.isnan(y), -y, y)), input, other, dtype=dtype)
+    return exact(np.copysign, input, other, dtype=dtype).or_else(flipped)
+
+
+@check(binary, dtypes=ORDERED)
+def maximum(input: Array, other: Array) -> Expected:
+    return _choice(np.maximum, input, other)
+
+
+@check(binary, dtypes=ORDERED)
+def minimum(input: Array, other: Array) -> Expected:
+    return _choice(np.minimum, input, other)
+
+
+@check(limits("min", "max"), intervals, dtypes=ORDERED)
+def clamp(input: Array, min: Operand | None = None, max: Operand | None = None) -> Expected:
+    if min is not None and max is not None:
+        return _choice(lambda x, low, high: np.minimum(np.maximum(x, low), high), input, min, max)
+    if min is not None:
+        return _choice(np.maximum, input, min)
+    return _choice(np.minimum, input, input if max is None else max)
+
+
+@check(limits("min"), dtypes=ORDERED)
+def clamp_min(input: Array, min: Operand) -> Expected:
+    return _choice(np.maximum, input, min)
+
+
+@check(limits("max"), dtypes=ORDERED)
+def clamp_max(input: Array, max: Operand) -> Expected:
+    return _choice(np.minimum, input, max)
+
+
+def _choice(choose: Definition, *operands: Operand) -> Expected:
+    """One of the operands. Between 0 and -0, either."""
+    dtype = result_type(*operands)
+
+    def expect(*values: Array) -> Expected:
+        stacked = np.array(np.broadcast_arrays(*values))
+        zero, negative = stacked == 0, np.signbit(stacked)
+        tie = (zero & negative).any(axis=0) & (zero & ~negative).any(axis=0)
+        return Expected(np.asarray(choose(*values)), dtype).either_zero(tie)
+
+    return pointwise(expect, operands, dtype)

@@ -1,0 +1,50 @@
+"""Operations on the bits of integers."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from opwire_diffcheck.checks.kit.bounds import exact
+from opwire_diffcheck.checks.kit.check import Call, check
+from opwire_diffcheck.checks.kit.draw import SHORT, Draw
+from opwire_diffcheck.checks.kit.dtypes import INTEGERS, INTEGRAL, Array, Operand
+from opwire_diffcheck.checks.kit.expected import Expected
+from opwire_diffcheck.checks.kit.inputs import binary, scalar_left, scalar_right, unary
+
+
+def shifts(draw: Draw) -> Iterator[Call]:
+    bits = 8 * draw.dtype.itemsize
+    yield Call(draw.spread(SHORT), draw.indices(bits, SHORT).astype(draw.dtype))
+    yield Call(draw.spread(SHORT), draw.integer(0, bits))
+
+
+@check(binary, scalar_right, scalar_left, dtypes=INTEGRAL)
+def bitwise_and(input: Operand, other: Operand) -> Expected:
+    return exact(np.bitwise_and, input, other)
+
+
+@check(binary, scalar_right, scalar_left, dtypes=INTEGRAL)
+def bitwise_or(input: Operand, other: Operand) -> Expected:
+    return exact(np.bitwise_or, input, other)
+
+
+@check(binary, scalar_right, scalar_left, dtypes=INTEGRAL)
+def bitwise_xor(input: Operand, other: Operand) -> Expected:
+    return exact(np.bitwise_xor, input, other)
+
+
+@check(unary, dtypes=INTEGRAL)
+def bitwise_not(input: Array) -> Expected:
+    return exact(np.invert, input)
+
+
+@check(binary, scalar_right, scalar_left, shifts, dtypes=INTEGERS)
+def bitwise_left_shift(input: Operand, other: Operand) -> Expected:
+    """A count that is negative, or the width or more, shifts every bit out."""
+    return exact(np.left_shift, input, other)
+
+
+@check(binary, scalar_right, scalar_left, shifts, dtypes=INTEGERS)
+def bitwise_right_shift(input: Operand, other: Operand) -> Expected:
+    """A count that is negative, or the width or more, shifts every bit out."""
+    return exact(np.right_shift, input, other)

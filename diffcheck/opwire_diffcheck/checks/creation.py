@@ -1,0 +1,140 @@
+"""Tensors made from numbers."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from opwire_diffcheck.checks.kit.bounds import budget, exact
+from opwire_diffcheck.checks.kit.check import Call, check
+from opwire_diffcheck.checks.kit.draw import LONG, SHORT, Draw
+from opwire_diffcheck.checks.kit.dtypes import (
+    FLOAT32,
+    FLOAT64,
+    INT64,
+    NUMBERS,
+    REAL,
+    UINT8,
+    Array,
+    DType,
+    Shape,
+    is_inexact,
+    result_type,
+    ulp,
+)
+from opwire_diffcheck.checks.kit.expected import Expected
+from opwire_diffcheck.checks.kit.inputs import tensors
+
+
+def sizes(draw: Draw) -> Iterator[Call]:
+    for size in (), (2, 0), (SHORT,), (2, 3, draw.integer(1, 9)):
+        yield Call(size, dtype=draw.dtype)
+    if draw.dtype == FLOAT32:
+        yield Call((3,))
+
+
+def fills(draw: Draw) -> Iterator[Call]:
+    for call in sizes(draw):
+        yield Call(*call.args, draw.special().item(), **call.kwargs)
+    if is_inexact(draw.dtype):
+        yield Call((SHORT,), 0.1, dtype=draw.dtype)
+    if result_type(number := draw.number()) == draw.dtype:
+        yield Call((3,), number)
+
+
+def models(draw: Draw) -> Iterator[Call]:
+    yield from (Call(tensor) for tensor in tensors(draw) if tensor.size < SHORT)
+    yield Call(draw.special(SHORT), dtype=draw.partner().dtype)
+
+
+def matrix_sizes(draw: Draw) -> Iterator[Call]:
+    for n in 0, 1, 19:
+        yield Call(n, dtype=draw.dtype)
+    yield Call(draw.integer(1, 5), m=draw.integer(5, 9), dtype=draw.dtype)
+    yield Call(draw.integer(5, 9), m=draw.integer(0, 5), dtype=draw.dtype)
+
+
+def ranges(draw: Draw) -> Iterator[Call]:
+    dtype, low = draw.dtype, 0 if draw.dtype == UINT8 else -draw.integer(1, 50)
+    yield Call(low, low + SHORT, dtype=dtype)
+    yield Call(3, 3, dtype=dtype)
+    yield Call(low, 100, step=draw.integer(2, 9), dtype=dtype)
+    yield Call(100, low, step=-draw.integer(1, 9), dtype=dtype)
+    if dtype.itemsize > 1:
+        yield Call(0, LONG, dtype=dtype)
+    if is_inexact(dtype):
+        yield Call(draw.number(), 50.0, step=draw.pick([0.1, 0.25, 0.7]), dtype=dtype)
+    if dtype == INT64:
+        yield Call(2**53, 2**53 + SHORT, step=3)
+    if dtype == FLOAT32:
+        yield Call(0, 2.5, step=0.5)
+
+
+def intervals(draw: Draw) -> Iterator[Call]:
+    for steps in 0, 1, 2, 5, SHORT, LONG:
+        yield Call(draw.number(), draw.number(), steps, dtype=draw.dtype)
+    if is_inexact(draw.dtype):
+        yield Call(0.0, 1.0, 70_001, dtype=draw.dtype)  # more steps than float16 can count
+    else:
+        reach = min(np.iinfo(draw.dtype).max, 2**40) * 7 // 8
+        yield Call(0 if draw.dtype == UINT8 else -reach, reach, 5, dtype=draw.dtype)
+    if draw.dtype == FLOAT32:
+        yield Call(0, 1, 5)
+
+
+@check(sizes)
+def zeros(size: Shape, dtype: DType = FLOAT32) -> Array:
+    return np.zeros(size, dtype)
+
+
+@check(sizes)
+def ones(size: Shape, dtype: DType = FLOAT32) -> Array:
+    return np.ones(size, dtype)
+
+
+@check(sizes)
+def empty(size: Shape, dtype: DType = FLOAT32) -> Array:
+    """Zero-filled, so that it cannot show what the memory held before."""
+    return np.zeros(size, dtype)
+
+
+@check(fills)
+def full(size: Shape, fill_value: complex, dtype: DType | None = None) -> Expected:
+    return exact(lambda value: np.full(size, value), fill_value, dtype=dtype)
+
+
+@check(models)
+def zeros_like(input: Array, dtype: DType | None = None) -> Array:
+    return np.zeros(input.shape, dtype or input.dtype)
+
+
+@check(models)
+def ones_like(input: Array, dtype: DType | None = None) -> Array:
+    return np.ones(input.shape, dtype or input.dtype)
+
+
+@check(matrix_sizes)
+def eye(n: int, m: int | None = None, dtype: DType = FLOAT32) -> Array:
+    return np.eye(n, m, dtype=dtype)
+
+
+@check(ranges, dtypes=REAL)
+def arange(start: float, end: float, step: float = 1, dtype: DType | None = None) -> Expected:
+    dtype = dtype or result_type(start, end, step)
+    value = start + step * np.arange(math.ceil((end - start) / step))
+    if not is_inexact(dtype):
+        return Expected(value, dtype)
+    # A product and a sum, neither larger than the span.
+    return Expected(value.astype(float), dtype, 0.5, budget(2, dtype) * ulp(max(abs(start), abs(end)), dtype))
+
+
+@check(intervals, dtypes=NUMBERS)
+def linspace(start: complex, end: complex, steps: int, dtype: DType = FLOAT32) -> Expected:
+    value = start + (end - start) * np.arange(steps) / max(steps - 1, 1)
+    # The span, the step, a product and a sum each round, at the size of the larger end.
+    reach = max(abs(start), abs(end))
+    if is_inexact(dtype):
+        return Expected(value, dtype, 0.0, max(budget(4, dtype), 4) * ulp(reach, dtype))
+    slack = 0 if (end - start).real % max(steps - 1, 1) == 0 else budget(4, FLOAT64) * ulp(reach, FLOAT64)
+    truncated, *near = [Expected(np.trunc(value + by).astype(INT64), dtype) for by in (0, slack, -slack)]
+    return truncated.or_else(*near)

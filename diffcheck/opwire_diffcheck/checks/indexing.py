@@ -1,0 +1,163 @@
+"""Reading and writing elements by position or by mask."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from opwire_diffcheck.checks.kit.bounds import exact, summed
+from opwire_diffcheck.checks.kit.check import Call, check
+from opwire_diffcheck.checks.kit.draw import LONG, SHORT, Draw, broadcast
+from opwire_diffcheck.checks.kit.dtypes import INT32, Array, Operand, Shape, widen
+from opwire_diffcheck.checks.kit.expected import Expected
+from opwire_diffcheck.checks.kit.inputs import binary
+
+
+def _indexed(draw: Draw) -> Iterator[tuple[Array, Any]]:
+    """Tensors, each with an index that names no element twice."""
+
+    def any_slice(length: int, sign: int) -> slice:
+        start, stop = [draw.pick([None, draw.integer(-length - 2, length + 3)]) for _ in range(2)]
+        return slice(start, stop, sign * draw.integer(1, 4))
+
+    def some(length: int, count: int) -> Array:
+        return np.asarray(draw.rng.permutation(length)[:count] - length * draw.indices(2, count))
+
+    indices: list[tuple[Shape, Any]] = [
+        ((), draw.pick([..., None])),
+        ((0, 3), np.s_[::-1, 1]),
+        ((5,), draw.integer(-5, 5)),
+        ((SHORT,), any_slice(SHORT, 1)),
+        ((SHORT,), any_slice(SHORT, -1)),
+        ((LONG,), np.s_[::-1]),
+        ((4, 5, 6), (any_slice(4, -1), draw.integer(-5, 5), any_slice(6, 1))),
+        ((4, 5, 6), np.s_[None, ..., 4:0:-2]),
+        ((7, 3), some(7, 4)),
+        ((4, 5, 6), (some(4, 3), np.s_[::-2], some(6, 3))),
+        ((4, 5), draw.mask(4, 5)),
+        ((4, 5), (np.s_[1:], draw.mask(5))),
+    ]
+    for shape, index in indices:
+        yield draw.laid_out(draw.special(*shape, share=0.2)), index
+
+
+def reads(draw: Draw) -> Iterator[Call]:
+    yield from (Call(tensor, index) for tensor, index in _indexed(draw))
+    yield Call(broadcast(draw.special(5), 3), (draw.indices(3, 4, 1), draw.indices(5, 6)))
+
+
+def writes(draw: Draw) -> Iterator[Call]:
+    for tensor, index in _indexed(draw):
+        shape = np.shape(tensor[index])
+        yield Call(tensor, index, draw.special(*draw.pick([shape, shape, shape[-1:]])))
+    yield Call(draw.ordinary(4, 5), np.s_[::-2, 1:], draw.number())
+    yield Call(draw.ordinary(SHORT), draw.mask(SHORT), draw.number())
+
+
+def _along(draw: Draw) -> Iterator[tuple[Array, int, int]]:
+    """Tensors, each with a dimension and a number of positions to pick along it."""
+    for shape, count in ((1,), 2), ((5,), 0), ((SHORT,), LONG), ((5, SHORT), 9), ((3, 4, 5), 6):
+        yield draw.laid_out(draw.ordinary(*shape)), draw.integer(-len(shape), len(shape)), count
+    yield draw.special(4, 7, share=0.3), draw.integer(-2, 2), 5
+
+
+def _resized(shape: Shape, dim: int, length: int) -> Shape:
+    return tuple(length if axis == dim % len(shape) else old for axis, old in enumerate(shape))
+
+
+def gathers(draw: Draw) -> Iterator[Call]:
+    for tensor, dim, count in _along(draw):
+        shape = _resized(tuple(max(length - draw.flag(), 1) for length in tensor.shape), dim, count)
+        yield Call(tensor, dim, draw.laid_out(draw.indices(tensor.shape[dim], *shape)))
+
+
+def scatters(draw: Draw) -> Iterator[Call]:
+    for call in gathers(draw):
+        shape = [length + draw.flag() for length in call.args[2].shape]
+        yield Call(*call.args, draw.laid_out(draw.special(*shape, share=draw.pick([0, 0, 0.1]))))
+    yield Call(np.zeros(2, draw.dtype), 0, draw.indices(1, LONG), np.ones(LONG, draw.dtype))
+
+
+def selections(draw: Draw) -> Iterator[Call]:
+    for tensor, dim, count in _along(draw):
+        index = draw.indices(tensor.shape[dim], count)
+        yield Call(tensor, dim, draw.laid_out(index.astype(INT32) if draw.flag() else index))
+
+
+def additions(draw: Draw) -> Iterator[Call]:
+    for call in selections(draw):
+        tensor, dim, index = call.args
+        yield Call(*call.args, draw.laid_out(draw.ordinary(*_resized(tensor.shape, dim, len(index)))))
+    yield Call(draw.ordinary(4, 3), 0, draw.indices(4, 6), draw.ordinary(6, 3), alpha=draw.number())
+    yield Call(np.zeros(2, draw.dtype), 0, draw.indices(1, LONG), np.ones(LONG, draw.dtype))
+
+
+def choices(draw: Draw) -> Iterator[Call]:
+    for call in binary(draw):
+        yield Call(draw.laid_out(draw.mask(*np.broadcast(*call.args).shape)), *call.args)
+    yield Call(draw.mask(3, 1), draw.special(SHORT), draw.number())
+    yield Call(draw.mask(SHORT), draw.pick([1, 0.1]), draw.special(SHORT))
+
+
+def masks(draw: Draw) -> Iterator[Call]:
+    for shape, mask in ((), ()), ((0, 2), (2,)), ((SHORT,), (SHORT,)), ((3, 4, 5), (4, 1)):
+        yield Call(draw.laid_out(draw.special(*shape)), draw.mask(*mask), draw.special().item())
+    yield Call(draw.spread(LONG), draw.mask(LONG), draw.special())
+
+
+@check(reads)
+def getitem(input: Array, index: Any) -> Array:
+    return np.asarray(input[index])
+
+
+@check(writes)
+def setitem(input: Array, index: Any, value: Operand) -> Array:
+    result = input.copy()
+    result[index] = value
+    return result
+
+
+@check(gathers)
+def gather(input: Array, dim: int, index: Array) -> Array:
+    return input[_coordinates(index, dim)]
+
+
+@check(scatters)
+def scatter_add(input: Array, dim: int, index: Array, src: Array) -> Expected:
+    used = src[tuple(map(slice, index.shape))]
+    return summed(lambda x, terms: _added(x, _coordinates(index, dim), terms), input, used, dtype=input.dtype)
+
+
+@check(selections)
+def index_select(input: Array, dim: int, index: Array) -> Array:
+    return input.take(index, dim)
+
+
+@check(additions)
+def index_add(input: Array, dim: int, index: Array, source: Array, alpha: complex = 1) -> Expected:
+    places = (*[slice(None)] * (dim % input.ndim), index)
+    operands = input, source, widen(alpha).astype(widen(input).dtype)
+    return summed(lambda x, terms, scale: _added(x, places, scale * terms), *operands, dtype=input.dtype)
+
+
+def _coordinates(index: Array, dim: int) -> tuple[Array, ...]:
+    """Each element's own position, with `index` in place of the one along `dim`."""
+    coordinates = np.indices(index.shape)
+    coordinates[dim] = index
+    return tuple(coordinates)
+
+
+def _added(base: Array, places: Any, terms: Array) -> Array:
+    result = base.copy()
+    np.add.at(result, places, terms)
+    return result
+
+
+@check(choices)
+def where(condition: Array, input: Operand, other: Operand) -> Expected:
+    return exact(lambda x, y: np.where(condition, x, y), input, other)
+
+
+@check(masks)
+def masked_fill(input: Array, mask: Array, value: Operand) -> Expected:
+    return exact(lambda x, fill: np.where(mask, fill, x), input, value, dtype=input.dtype)

@@ -1,0 +1,1 @@
+"""What the families share: dtype rules, input generators and error bounds."""

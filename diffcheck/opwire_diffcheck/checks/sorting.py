@@ -1,0 +1,116 @@
+"""Sorting and searching. NaN comes after every number."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from opwire_diffcheck.checks.kit.check import Call, check
+from opwire_diffcheck.checks.kit.draw import LONG, SHORT, Draw, special_values, stepped
+from opwire_diffcheck.checks.kit.dtypes import INT32, INT64, ORDERED, REAL, Array, widen
+from opwire_diffcheck.checks.kit.expected import Answer, Expected, Property
+from opwire_diffcheck.checks.kit.inputs import lanes
+from opwire_diffcheck.checks.kit.ordering import has_both_zeros, positions, same
+
+
+def to_sort(draw: Draw) -> Iterator[Call]:
+    for tensor, dim in lanes(draw):
+        yield Call(tensor, dim=dim, descending=draw.flag())
+    yield Call(draw.special(SHORT))
+    for descending in False, True:
+        yield Call(draw.tied(2, SHORT), dim=-1, descending=descending, stable=True)
+
+
+def to_select(draw: Draw) -> Iterator[Call]:
+    for tensor, dim in lanes(draw):
+        length = np.atleast_1d(tensor).shape[dim]
+        k = draw.pick([min(length, 3), draw.integer(0, length + 1), length]) if tensor.ndim else 1
+        yield Call(tensor, k, dim=dim, largest=draw.flag())
+    yield Call(draw.special(SHORT), 5)
+    yield Call(draw.special(3, SHORT), 9, largest=draw.flag(), sorted=False)
+
+
+def to_search(draw: Draw) -> Iterator[Call]:
+    def ascending(values: Array) -> Array:
+        return np.take_along_axis(values, _order(values, -1), -1)
+
+    specials = special_values(draw.dtype).copy()
+    for side in "left", "right":
+        yield Call(ascending(draw.tied(19)), draw.tied(2, 5), side=side)
+        yield Call(ascending(specials[~np.isnan(widen(specials))]), specials, side=side)
+    yield Call(ascending(specials), specials, right=draw.flag())
+    yield Call(ascending(draw.ordinary(LONG)), draw.ordinary(SHORT), out_int32=True)
+    yield Call(draw.laid_out(ascending(draw.ordinary(3, 7))), stepped(draw.ordinary(3, 4)), right=True)
+    yield Call(draw.ordinary(0), draw.ordinary(3))
+    yield Call(ascending(draw.tied(1)), draw.tied(0))
+    yield Call(ascending(draw.tied(7)), draw.tied().item())
+    unsorted = draw.tied(2, 19)
+    yield Call(unsorted, draw.tied(2, 5), side=draw.pick(["left", "right"]), sorter=_order(unsorted, -1))
+
+
+@check(to_sort, dtypes=ORDERED)
+def sort(input: Array, dim: int = -1, descending: bool = False, stable: bool = False) -> Answer:
+    order = _order(input, dim, descending)
+    return _values_at(input, order, dim), _indices(input, order, dim, stable)
+
+
+@check(to_sort, dtypes=ORDERED)
+def argsort(input: Array, dim: int = -1, descending: bool = False, stable: bool = False) -> Expected:
+    return _indices(input, _order(input, dim, descending), dim, stable)
+
+
+@check(to_select, dtypes=REAL)
+def topk(input: Array, k: int, dim: int = -1, largest: bool = True, sorted: bool = True) -> Answer:
+    order = _order(input, dim, largest)
+    order = order.take(np.arange(k), dim) if input.ndim else order
+    values = _values_at(input, order, dim)
+    if sorted:
+        return values, _indices(input, order, dim, stable=False)
+
+    def are_the_top(picked: Array) -> bool:
+        return bool(same(np.sort(picked, dim), np.sort(values.value, dim)).all())
+
+    def point_at_the_top(indices: Array) -> bool:
+        valid = ((indices >= 0) & (indices < input.shape[dim])).all()
+        distinct = np.diff(np.sort(indices, dim), axis=dim).all()
+        return bool(valid and distinct and are_the_top(np.take_along_axis(widen(input), indices, dim)))
+
+    return (
+        Property(input.dtype, order.shape, {"selection": are_the_top}),
+        Property(INT64, order.shape, {"selection": point_at_the_top}),
+    )
+
+
+@check(to_search, dtypes=REAL)
+def searchsorted(
+    sorted_sequence: Array,
+    input: Array | float,
+    out_int32: bool = False,
+    right: bool = False,
+    side: str | None = None,
+    sorter: Array | None = None,
+) -> Expected:
+    """Counts the entries that come before each key, so the order that `sorter` gives does not matter."""
+    entries, keys = widen(sorted_sequence)[..., None, :], np.atleast_1d(widen(input))[..., None]
+    before = (entries < keys) | (np.isnan(keys) & ~np.isnan(entries))
+    if right or side == "right":
+        before |= same(entries, keys)
+    return Expected(before.sum(-1).reshape(np.shape(input)), INT32 if out_int32 else INT64)
+
+
+def _order(input: Array, dim: int, descending: bool = False) -> Array:
+    """The stable order."""
+    x = np.atleast_1d(widen(input))
+    if descending:
+        backwards = np.argsort(np.flip(x, dim), dim, kind="stable")
+        return np.asarray(x.shape[dim] - 1 - np.flip(backwards, dim)).reshape(input.shape)
+    return np.argsort(x, dim, kind="stable").reshape(input.shape)
+
+
+def _values_at(input: Array, order: Array, dim: int) -> Expected:
+    x = widen(input)
+    values = np.take_along_axis(x, order, dim) if x.ndim else x
+    return Expected(values, input.dtype).either_zero(has_both_zeros(x, dim))
+
+
+def _indices(input: Array, order: Array, dim: int, stable: bool) -> Expected:
+    return Expected(order, INT64) if stable else positions(widen(input), order, dim, distinct=True)

@@ -1,0 +1,1 @@
+"""Generates cases, runs them on a target, and groups what fails into findings."""

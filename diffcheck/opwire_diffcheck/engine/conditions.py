@@ -1,0 +1,53 @@
+"""The conditions of known findings: Python's syntax, element by element, with no way to run code."""
+
+import ast
+import operator
+from collections.abc import Callable, Mapping
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+_OPERATORS: dict[type[ast.AST], Callable[..., Any]] = {
+    ast.Add: np.add,
+    ast.Sub: np.subtract,
+    ast.Mult: np.multiply,
+    ast.Div: np.divide,
+    ast.Pow: np.float_power,
+    ast.USub: np.negative,
+    ast.Not: np.logical_not,
+    ast.And: np.logical_and,
+    ast.Or: np.logical_or,
+    ast.Eq: operator.eq,
+    ast.NotEq: operator.ne,
+    ast.Lt: operator.lt,
+    ast.LtE: operator.le,
+    ast.Gt: operator.gt,
+    ast.GtE: operator.ge,
+}
+
+
+def evaluate(node: ast.expr, names: Mapping[str, Any]) -> Any:
+    """Numbers, strings, `names` and calls of them, arithmetic, comparisons, `and`, `or` and `not`."""
+
+    def value(child: ast.expr) -> Any:
+        return evaluate(child, names)
+
+    match node:
+        case ast.Constant(constant):
+            return constant
+        case ast.Name(name):
+            return names[name]
+        case ast.Call(ast.Name(name), args, keywords):
+            return names[name](*map(value, args), **{str(each.arg): value(each.value) for each in keywords})
+        case ast.UnaryOp(op, operand):
+            return _OPERATORS[type(op)](value(operand))
+        case ast.BinOp(left, op, right):
+            return _OPERATORS[type(op)](value(left), value(right))
+        case ast.BoolOp(op, operands):
+            return reduce(_OPERATORS[type(op)], map(value, operands))
+        case ast.Compare(left, ops, rest):
+            sides = [value(side) for side in (left, *rest)]
+            results = [_OPERATORS[type(op)](*sides[at : at + 2]) for at, op in enumerate(ops)]
+            return reduce(np.logical_and, results)
+    raise ValueError(f"a condition cannot hold {ast.unparse(node)!r}")

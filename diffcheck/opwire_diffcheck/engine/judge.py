@@ -1,0 +1,120 @@
+"""Runs one case and says what, if anything, is wrong with the answer."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from opwire_diffcheck.checks import Call, Check, Expected, Property
+from opwire_diffcheck.checks.kit.dtypes import Array
+from opwire_diffcheck.engine.compare import Comparison, as_expectation, compare
+from opwire_diffcheck.engine.examples import with_results
+from opwire_diffcheck.engine.known import KnownDefect, vocabulary
+from opwire_diffcheck.errors import CheckError
+from opwire_diffcheck.records import Example, Verdict
+from opwire_diffcheck.targets.protocol import Crashed, Raised, Returned, Target, Unsupported
+
+_ENOUGH_TO_DIFFER = 1000
+"""Among this many random elements, two seeds never agree on all."""
+
+
+@dataclass(frozen=True)
+class Failure:
+    cause: str
+    example: Example
+    defect: KnownDefect | None = None
+
+
+@dataclass(frozen=True)
+class Judgement:
+    verdict: Verdict
+    failures: tuple[Failure, ...] = ()
+    worst_ulp: float | None = None
+
+
+def judge(check: Check, call: Call, target: Target, defects: Sequence[KnownDefect] = ()) -> Judgement:
+    try:
+        with np.errstate(all="ignore"):
+            return _judge(check, call, target, defects)
+    except CheckError:
+        raise
+    except Exception as error:
+        return _failed(Verdict.ERROR, "harness", check, call, repr(error))
+
+
+def _judge(check: Check, call: Call, target: Target, defects: Sequence[KnownDefect]) -> Judgement:
+    outcome = target.call(check.op, call.args, call.kwargs)
+    if isinstance(outcome, Unsupported):
+        return Judgement(Verdict.UNSUPPORTED)
+    if isinstance(outcome, Crashed):
+        return _failed(Verdict.CRASH, "crash", check, call, outcome.message)
+
+    answer = check.reference(*call.args, **call.kwargs)
+    several = isinstance(answer, tuple)
+    expectations = [as_expectation(each) for each in (answer if isinstance(answer, tuple) else [answer])]
+    if isinstance(outcome, Raised):
+        if any(isinstance(each, Expected) and each.refusable for each in expectations):
+            return Judgement(Verdict.PASS)
+        return _failed(Verdict.MISMATCH, "raised", check, call, outcome.message)
+    if len(outcome.outputs) != len(expectations):
+        detail = f"expected {len(expectations)} outputs, got {len(outcome.outputs)}"
+        return _failed(Verdict.MISMATCH, "outputs", check, call, detail)
+
+    failures, errors = list(_seed_failures(check, call, target, outcome)), []
+    for number, (expected, actual) in enumerate(zip(expectations, outcome.outputs, strict=True)):
+        comparison = compare(expected, actual)
+        errors.append(comparison.worst_ulp)
+        for cause, wrong, defect in _attributed(check, call, expected, actual, comparison, defects):
+            example = Example(check.name_arguments(call), call.kwargs, number if several else None)
+            failures.append(Failure(cause, with_results(example, expected, actual, wrong), defect))
+    worst = max((error for error in errors if error is not None), default=None)
+    return Judgement(Verdict.MISMATCH if failures else Verdict.PASS, tuple(failures), worst)
+
+
+def _failed(verdict: Verdict, cause: str, check: Check, call: Call, detail: str) -> Judgement:
+    return Judgement(
+        verdict, (Failure(cause, Example(check.name_arguments(call), call.kwargs, detail=detail)),)
+    )
+
+
+def _seed_failures(check: Check, call: Call, target: Target, first: Returned) -> Iterator[Failure]:
+    """The same seed gives the same values, and another seed gives others."""
+    if "seed" not in call.kwargs:
+        return
+
+    def repeats(seed: int) -> bool:
+        again = target.call(check.op, call.args, call.kwargs | {"seed": seed})
+        bits = [output.tobytes() for output in first.outputs]
+        return isinstance(again, Returned) and [output.tobytes() for output in again.outputs] == bits
+
+    example = Example(check.name_arguments(call), call.kwargs, actual=first.outputs[0])
+    if not repeats(call.kwargs["seed"]):
+        yield Failure("seed", replace(example, detail="the same seed gave another answer"))
+    elif first.outputs[0].size >= _ENOUGH_TO_DIFFER and repeats(call.kwargs["seed"] + 1):
+        yield Failure("seed", replace(example, detail="the next seed gave the same values"))
+
+
+def _attributed(
+    check: Check,
+    call: Call,
+    expected: Expected | Property,
+    actual: Array,
+    comparison: Comparison,
+    defects: Sequence[KnownDefect],
+) -> Iterator[tuple[str, Array | None, KnownDefect | None]]:
+    """Gives each wrong element to the first known defect that explains it. The rest keep their cause."""
+    elements = [wrong for wrong in comparison.faults.values() if wrong is not None]
+    unexplained = np.any(elements, axis=0)
+    candidates = [defect for defect in defects if elements and defect.applies_to(check.op, actual.dtype)]
+    right_answers = [expected, *(expected.alternatives if isinstance(expected, Expected) else ())]
+    vocabularies = [vocabulary(check, call, answer, actual) for answer in right_answers if candidates]
+    for defect in candidates:
+        described = np.any([defect.explains(names) for names in vocabularies], axis=0)
+        if (explained := unexplained & described).any():
+            yield defect.cause, np.asarray(explained), defect
+            unexplained = unexplained & ~explained
+    for cause, wrong in comparison.faults.items():
+        if wrong is None:
+            yield cause, None, None
+        elif (wrong & unexplained).any():
+            yield cause, np.asarray(wrong & unexplained), None

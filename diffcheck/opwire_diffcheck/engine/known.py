@@ -1,0 +1,115 @@
+"""Known findings: confirmed defects, each of which excuses only the elements that its condition describes."""
+
+import ast
+import inspect
+import tomllib
+from dataclasses import dataclass
+from functools import cache
+from importlib.resources import files
+from typing import Any
+
+import numpy as np
+
+from opwire_diffcheck.checks import Call, Check, Expected, Property
+from opwire_diffcheck.checks.kit.dtypes import (
+    Array,
+    DType,
+    format_of,
+    is_inexact,
+    result_type,
+    round_to,
+    widen,
+)
+from opwire_diffcheck.checks.kit.ordering import same
+from opwire_diffcheck.engine.compare import allowed_error
+from opwire_diffcheck.engine.conditions import evaluate
+from opwire_diffcheck.errors import CheckError
+
+FORMAT = 1
+
+_FROM_NUMPY = "abs any exp expm1 imag inf isfinite isinf isnan maximum minimum ndim real signbit size where"
+
+
+@dataclass(frozen=True)
+class KnownDefect:
+    cause: str
+    ops: tuple[str, ...]
+    dtypes: tuple[str, ...]
+    """Of the wrong output. Empty for any."""
+    when: ast.expr
+    summary: str
+    reason: str
+
+    def applies_to(self, op: str, dtype: DType) -> bool:
+        return op in self.ops and (not self.dtypes or dtype.name in self.dtypes)
+
+    def explains(self, names: dict[str, Any]) -> Array:
+        """Which elements meet the condition."""
+        return np.broadcast_to(evaluate(self.when, names), names["actual"].shape)
+
+
+@cache
+def torch_defects() -> tuple[KnownDefect, ...]:
+    return parse_defects(files("opwire_diffcheck").joinpath("torch_defects.toml").read_text("utf-8"))
+
+
+def parse_defects(text: str) -> tuple[KnownDefect, ...]:
+    document = tomllib.loads(text)
+    if document.get("format") != FORMAT:
+        raise CheckError(f"known findings must have format {FORMAT}, not {document.get('format')!r}")
+    return tuple(
+        KnownDefect(
+            cause=entry["cause"],
+            ops=tuple(entry["ops"]),
+            dtypes=tuple(entry.get("dtypes", ())),
+            when=ast.parse(f"({entry['when']})", mode="eval").body,
+            summary=entry["summary"],
+            reason=" ".join(entry["reason"].split()),
+        )
+        for entry in document["defect"]
+    )
+
+
+def vocabulary(check: Check, call: Call, expected: Expected | Property, actual: Array) -> dict[str, Any]:
+    """The names that a condition may use, the op's parameters among them. Tensors are widened."""
+    bound = inspect.signature(check.reference).bind(*call.args, **call.kwargs)
+    bound.apply_defaults()
+    given = bound.arguments
+
+    def cast(value: Any, dtype: str | None = None) -> Array:
+        return widen(round_to(value, np.dtype(dtype or actual.dtype)))
+
+    def answer(**changed: Any) -> Array:
+        changed = {name: _typed_like(given[name], value) for name, value in changed.items()}
+        return _value(check.reference(**given | changed))
+
+    def answer_if_promoted() -> Array:
+        operands = {name: it for name, it in given.items() if isinstance(it, np.ndarray | int | float)}
+        dtype = result_type(*operands.values())
+        return _value(check.reference(**given | {name: round_to(it, dtype) for name, it in operands.items()}))
+
+    names = {name: getattr(np, name) for name in _FROM_NUMPY.split()}
+    names |= {function.__name__: function for function in (cast, answer, answer_if_promoted, equal_parts)}
+    names["actual"] = widen(actual)
+    if isinstance(expected, Expected):
+        names["expected"] = expected.value
+    if is_inexact(actual.dtype):
+        limits = format_of(actual.dtype)
+        names |= {"EPS": limits.eps, "TINY": limits.tiny, "SMALLEST": limits.smallest, "MAX": limits.max}
+        if isinstance(expected, Expected):
+            excess = np.abs(names["actual"] - expected.value) - allowed_error(expected)
+            names |= {"excess": excess, "error": expected.error}
+    return names | {name: widen(it) if isinstance(it, np.ndarray) else it for name, it in given.items()}
+
+
+def equal_parts(left: Array, right: Array) -> Any:
+    """Equal in both parts, where 0 equals -0 and NaN equals NaN."""
+    return same(left.real, right.real) & same(left.imag, right.imag)
+
+
+def _typed_like(original: Any, value: Any) -> Any:
+    return round_to(value, original.dtype) if isinstance(original, np.ndarray) else np.asarray(value).item()
+
+
+def _value(answer: Any) -> Array:
+    return answer.value if isinstance(answer, Expected) else widen(answer)

@@ -1,0 +1,1 @@
+"""A run as JSON, as JUnit XML and on the terminal."""

@@ -1,0 +1,77 @@
+"""The reports that other programs read."""
+
+import json
+import re
+from dataclasses import asdict
+from itertools import groupby
+from typing import Any
+from xml.etree import ElementTree
+
+from opwire_diffcheck.records import Cell, Example, Finding, Verdict
+from opwire_diffcheck.reports.report import Report, describe_call
+
+FORMAT = 1
+
+_NOT_IN_XML = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
+
+
+def as_json(report: Report) -> str:
+    run = asdict(report.run)
+    document = {
+        "format": FORMAT,
+        "counts": run.pop("counts"),
+        "findings": [asdict(finding) | _example(finding, example) for finding, example in report.findings],
+        "cells": [asdict(cell) for cell in report.cells],
+        "run": run,
+    }
+    return json.dumps(document, indent=1, allow_nan=False, default=lambda time: time.isoformat()) + "\n"
+
+
+def _example(finding: Finding, example: Example) -> dict[str, Any]:
+    return {"call": describe_call(finding.op, example), "detail": example.detail}
+
+
+def as_junit(report: Report) -> str:
+    """A suite for each family and a test for each cell. Known findings do not fail it."""
+    root = ElementTree.Element("testsuites", name=_legal(f"opwire check {report.run.target}"))
+    for family, cells in groupby(report.cells, lambda cell: cell.family):
+        ElementTree.SubElement(root, "testsuite", name=family).extend(_test(report, cell) for cell in cells)
+    if report.problem:
+        suite = ElementTree.SubElement(root, "testsuite", name="run")
+        test = ElementTree.SubElement(suite, "testcase", classname="run", name="completes")
+        ElementTree.SubElement(test, "error", message=_legal(report.problem))
+    for group in root, *root:
+        for total, tag in (
+            ("tests", "testcase"),
+            ("failures", "failure"),
+            ("errors", "error"),
+            ("skipped", "skipped"),
+        ):
+            group.set(total, str(len(group.findall(f".//{tag}"))))
+    ElementTree.indent(root)
+    return ElementTree.tostring(root, "unicode", xml_declaration=True) + "\n"
+
+
+def _test(report: Report, cell: Cell) -> ElementTree.Element:
+    test = ElementTree.Element(
+        "testcase", classname=f"{cell.family}.{cell.op}", name=f"{cell.op}[{cell.dtype}]"
+    )
+    found = [(it, example) for it, example in report.findings if (it.op, it.dtype) == (cell.op, cell.dtype)]
+    if new := [(finding, example) for finding, example in found if not finding.known]:
+        tag = "error" if cell.counts[Verdict.ERROR] else "failure"
+        message = "; ".join(finding.summary for finding, _ in new)
+        ElementTree.SubElement(test, tag, message=message).text = _lines(new)
+    elif cell.counts[Verdict.UNSUPPORTED] == sum(cell.counts.values()):
+        ElementTree.SubElement(test, "skipped", message="unsupported")
+    if known := [(finding, example) for finding, example in found if finding.known]:
+        ElementTree.SubElement(test, "system-out").text = "Known findings:\n" + _lines(known)
+    return test
+
+
+def _lines(findings: list[tuple[Finding, Example]]) -> str:
+    lines = [f"{it.id}: {describe_call(it.op, example)}: {example.detail}" for it, example in findings]
+    return _legal("\n".join(lines))
+
+
+def _legal(text: str) -> str:
+    return _NOT_IN_XML.sub("?", text)

@@ -1,0 +1,1 @@
+"""What is tested: a server, or a Python module in a child process."""

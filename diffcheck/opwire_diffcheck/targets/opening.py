@@ -1,0 +1,17 @@
+"""Turns the text of `--target` into a target."""
+
+from opwire_diffcheck.errors import CheckError
+from opwire_diffcheck.targets.module import ModuleTarget
+from opwire_diffcheck.targets.protocol import Target
+from opwire_diffcheck.targets.server import OwnServerTarget, ServerTarget
+
+
+def open_target(text: str | None, timeout: float | None = None) -> Target:
+    """`timeout` is how many seconds a call may take. Each kind of target has its own default."""
+    if not text:
+        return OwnServerTarget(timeout)
+    if text.startswith(("http://", "https://")):
+        return ServerTarget(text, timeout)
+    if text.startswith("python:"):
+        return ModuleTarget(text.removeprefix("python:"), timeout)
+    raise CheckError(f"unknown target {text!r}; give http://HOST:PORT, https://HOST:PORT or python:MODULE")
