@@ -1,0 +1,13 @@
+"""Gradients, as `torch.autograd`. The graph lives in the session's worker."""
+
+from typing import TYPE_CHECKING
+
+from opwire.remote.gradients import backward, grad
+from opwire.remote.missing import missing
+
+__all__ = ["backward", "grad"]
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        raise missing("torch.autograd", name, __all__)

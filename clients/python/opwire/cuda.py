@@ -1,0 +1,27 @@
+"""The server's GPUs, as `torch.cuda` tells of local ones."""
+
+from typing import TYPE_CHECKING
+
+from opwire.remote.missing import missing
+from opwire.remote.session import default_session
+
+__all__ = ["device_count", "is_available", "synchronize"]
+
+
+def device_count() -> int:
+    return sum(name != "cpu" for name in default_session().info["devices"])
+
+
+def is_available() -> bool:
+    return device_count() > 0
+
+
+def synchronize() -> None:
+    """Wait until every op of the default session has run."""
+    default_session().synchronize()
+
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        raise missing("torch.cuda", name, __all__)

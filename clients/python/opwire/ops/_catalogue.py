@@ -1,0 +1,62 @@
+"""Every op there is: the built-in families, and what installed packages add."""
+
+import functools
+import importlib
+from collections.abc import Mapping
+from types import MappingProxyType
+
+from opwire.ops._op import Op, definition_of
+
+FAMILIES = (
+    *("creation", "random", "arithmetic", "bitwise", "exponential", "trigonometric", "rounding"),
+    *("comparison", "reduction", "scan", "linalg", "shape", "indexing", "sorting", "nn"),
+)
+
+
+def _defined_in(module: str) -> dict[str, Op]:
+    found = map(definition_of, vars(importlib.import_module(f"opwire.ops.{module}")).values())
+    return {op.name: op for op in found if op is not None}
+
+
+@functools.cache
+def built_in() -> Mapping[str, Op]:
+    return {name: op for family in FAMILIES for name, op in _defined_in(family).items()}
+
+
+@functools.cache
+def plugin_functions() -> Mapping[str, object]:
+    """The functions that the `opwire.ops` entry points name."""
+    from importlib.metadata import entry_points  # slow to import
+
+    functions: dict[str, object] = {}
+    for entry in entry_points(group="opwire.ops"):
+        function = entry.load()
+        op = definition_of(function)
+        where = f"the opwire.ops entry point {entry.name} = {entry.value}"
+        if op is None or op.name != entry.name:
+            raise TypeError(f"{where} must be a function under @op, and have that op's name")
+        if op.name in built_in() or op.name in functions or not op.name.isidentifier():
+            raise TypeError(f"{where} needs a name that is an identifier and that no other op has")
+        functions[op.name] = function
+    return functions
+
+
+@functools.cache
+def catalogue() -> Mapping[str, Op]:
+    """Each op that has a route, by name."""
+    added = (definition_of(function) for function in plugin_functions().values())
+    plugins = {op.name: op for op in added if op is not None}
+    return MappingProxyType({**built_in(), **plugins})
+
+
+@functools.cache
+def session_ops() -> Mapping[str, Op]:
+    """What a session can run: the catalogue, its in-place forms, and methods such as `fill_`."""
+    in_place = {op.in_place.name: op.in_place for op in catalogue().values() if op.has_in_place}
+    return {**catalogue(), **in_place, **_defined_in("_methods")}
+
+
+@functools.cache
+def stream_ops() -> Mapping[str, Op]:
+    """A session's ops, and those that the client builds autograd from."""
+    return {**session_ops(), **_defined_in("_autograd")}

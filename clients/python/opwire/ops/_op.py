@@ -1,0 +1,166 @@
+"""An op's definition, and the decorators that turn a signature into one."""
+
+import dataclasses
+import functools
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Protocol, TypeVar, cast
+
+from opwire.ops._params import Accepts, Param, read_params
+
+F = TypeVar("F", bound=Callable[..., Any])
+Rearrange = Callable[[tuple[Any, ...], dict[str, Any]], dict[str, Any] | None]
+
+# Other spellings that torch takes for a parameter.
+_SYNONYMS = {"axis": "dim", "keepdims": "keepdim", "self": "input", "values": "input"}
+_EXAMPLE_TENSORS = ([[0.5, -1.0], [0.25, 0.0]], [[2.0, 4.0], [-1.0, 3.0]], [[1.0, 0.0], [0.0, 1.0]])
+
+
+@dataclass(frozen=True, eq=False)
+class Op:
+    name: str
+    family: str
+    signature: Callable[..., Any]
+    example_values: Mapping[str, Any] = field(default_factory=dict)
+    # Torch has a form `name_`, which writes its result into the first argument.
+    has_in_place: bool = False
+    # This form writes into its first argument.
+    writes: bool = False
+    # A float argument can change the result's shape, as in `arange`.
+    sized_by_scalars: bool = False
+    # Given the arguments, whether the tensors' values can change the result's shape.
+    sized_by_values: Callable[[Mapping[str, Any]], bool] | None = None
+    # Its backward pass branches on values, so the strides of a gradient through it cannot be foreseen.
+    branching_backward: bool = False
+    # Names positional arguments where torch's overloads disagree on their meaning; None for the usual way.
+    rearrange: Rearrange | None = None
+
+    @functools.cached_property
+    def params(self) -> dict[str, Param]:
+        params = read_params(self.signature)
+        return {name: param for name, param in params.items() if not (self.writes and name == "out")}
+
+    @functools.cached_property
+    def _positional(self) -> tuple[str, ...]:
+        return tuple(name for name, param in self.params.items() if param.positional)
+
+    @functools.cached_property
+    def required(self) -> tuple[str, ...]:
+        return tuple(name for name, param in self.params.items() if param.required)
+
+    @functools.cached_property
+    def in_place(self) -> "Op":
+        return dataclasses.replace(self, name=f"{self.name}_", has_in_place=False, writes=True)
+
+    @property
+    def doc(self) -> str:
+        return inspect.getdoc(self.signature) or ""
+
+    @property
+    def example(self) -> dict[str, Any]:
+        """A request body that works. Tensors that the definition does not give are small matrices."""
+        tensors = [name for name in self.required if Accepts.TENSOR in self.params[name].accepts]
+        body = {**dict(zip(tensors, _EXAMPLE_TENSORS, strict=False)), **self.example_values}
+        return {name: body[name] for name in self.params if name in body}
+
+    def spelling_of(self, name: str) -> str:
+        """The declared name for one of torch's other spellings."""
+        if name not in self.params and _SYNONYMS.get(name) in self.params:
+            return _SYNONYMS[name]
+        return name
+
+    def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+        """The arguments that were given, by name. Defaults stay out: they are torch's to apply."""
+        named = self.rearrange(args, kwargs) if self.rearrange else None
+        if named is None:
+            names = self._positional
+            if len(args) > len(names):
+                if not (names and self.params[names[-1]].variadic):
+                    raise TypeError(
+                        f"{self.name}() takes {len(names)} positional arguments but {len(args)} were given"
+                    )
+                args = (*args[: len(names) - 1], args[len(names) - 1 :])
+            named = dict(zip(names, args, strict=False))
+        for given, value in kwargs.items():
+            name = self.spelling_of(given)
+            if name not in self.params:
+                raise TypeError(f"{self.name}() got an unexpected keyword argument {given!r}")
+            if name in named:
+                raise TypeError(f"{self.name}() got multiple values for argument {name!r}")
+            named[name] = value
+        for name in self.required:
+            if name not in named:
+                raise TypeError(f"{self.name}() is missing its required argument {name!r}")
+        return named
+
+
+class Dispatcher(Protocol):
+    def __call__(self, op: Op, arguments: dict[str, Any], /) -> Any: ...
+
+
+_dispatch: Dispatcher
+
+
+def dispatch_to(dispatcher: Dispatcher) -> None:
+    """The client's layer says here what calling an op does."""
+    global _dispatch
+    _dispatch = dispatcher
+
+
+def _caller(definition: Op) -> Callable[..., Any]:
+    @functools.wraps(definition.signature)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        return _dispatch(definition, definition.bind(args, kwargs))
+
+    call.__dict__["_op"] = definition
+    return call
+
+
+def definition_of(function: object) -> Op | None:
+    found = getattr(function, "_op", None) if inspect.isfunction(function) else None
+    return found if isinstance(found, Op) else None
+
+
+def op(
+    name: str | None = None,
+    *,
+    example: Mapping[str, Any] | None = None,
+    in_place: bool = False,
+    writes: bool = False,
+    sized_by_scalars: bool = False,
+    sized_by_values: bool | Callable[[Mapping[str, Any]], bool] = False,
+    branching_backward: bool = False,
+    rearrange: Rearrange | None = None,
+) -> Callable[[F], F]:
+    """Make an op of a typed signature and its docstring. Calling the result runs it on the server."""
+
+    def decorate(signature: F) -> F:
+        package, _, module = signature.__module__.rpartition(".")
+        built_in = package == "opwire.ops"
+        definition = Op(
+            name=name or signature.__name__,
+            family=module if built_in else "plugin",
+            signature=signature,
+            example_values=example or {},
+            has_in_place=in_place,
+            writes=writes,
+            sized_by_scalars=sized_by_scalars,
+            sized_by_values=(lambda _: True) if sized_by_values is True else sized_by_values or None,
+            branching_backward=branching_backward or not built_in,
+            rearrange=rearrange,
+        )
+        return cast(F, _caller(definition))
+
+    return decorate
+
+
+def in_place(function: F) -> F:
+    """The `name_` form of an op's function, with the same signature."""
+    definition = definition_of(function)
+    if definition is None or not definition.has_in_place:
+        raise TypeError(f"{function.__name__} has no in-place form")
+    call = _caller(definition.in_place)
+    call.__name__ = call.__qualname__ = f"{function.__name__}_"
+    call.__doc__ = f"`{function.__name__}`, written into this tensor."
+    return cast(F, call)

@@ -1,0 +1,1 @@
+"""Tensors that live on a server: sessions, the op queue and the connection."""

@@ -1,0 +1,257 @@
+"""Runs calls on a session's worker. The first of a kind waits; later ones go on with what it taught."""
+
+import threading
+import weakref
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from opwire.ops._catalogue import stream_ops
+from opwire.ops._op import Op
+from opwire.remote import arguments, grad_mode, graph
+from opwire.remote.connection import open_stream
+from opwire.remote.kinds import Kind, Kinds, obvious_kind, repeats
+from opwire.remote.queue import OpQueue
+from opwire.remote.results import named_tuple
+from opwire.remote.state import TensorState
+from opwire.remote.tensor import Tensor
+from opwire.wire import messages, values
+from opwire.wire.arrays import Array
+from opwire.wire.dtypes import DType, float32
+from opwire.wire.errors import SessionLostError
+from opwire.wire.messages import Meta, Outcome
+
+if TYPE_CHECKING:
+    from opwire.remote.session import Session
+
+T = TypeVar("T")
+_CLOSED = "the session is closed, and its tensors are gone"
+
+
+class Executor:
+    def __init__(self, url: str, session: "Session") -> None:
+        self.session = session
+        stream, self.hello = open_stream(url)
+        self.queue = OpQueue(stream, url)
+        self.default_dtype: DType = float32
+        self._lock = threading.Lock()
+        self._next_handle = 0
+        self._kinds = Kinds()
+        # Tensors whose metadata or gradient was set on trust since the last reply.
+        self._on_trust: weakref.WeakValueDictionary[int, Tensor] = weakref.WeakValueDictionary()
+
+    encoded_handle = staticmethod(values.encoded_handle)
+
+    def new_handle(self) -> int:
+        with self._lock:
+            return self._take_handles(1)
+
+    def _take_handles(self, count: int) -> int:
+        self._next_handle += count
+        return self._next_handle - count
+
+    def drop(self, handle: int, *, at_once: bool = False) -> None:
+        """Called from finalisers, so it never waits for the lock and never raises."""
+        if self.queue.ended is not None:
+            return
+        self.queue.dropped.append(handle)
+        if at_once and self._lock.acquire(blocking=False):
+            try:
+                with suppress(SessionLostError):
+                    self.queue.flush()
+            finally:
+                self._lock.release()
+
+    def put(self, command_type: Any, *fields: Any) -> None:
+        """Queue a traced command."""
+        with self._lock:
+            self.queue.put(command_type(*self.queue.trace(), *fields))
+
+    def ask(self, command: messages.AnyCommand, answer_type: type[T] | Any = Any) -> T:
+        """A read: the place where the failure of a queued command comes to light."""
+        with self._waiting():
+            answer: T = self.queue.ask(command, answer_type)
+            self.queue.raise_earlier_failure()
+        return answer
+
+    def read(self, tensor: TensorState) -> Array:
+        return self.ask(messages.Read(tensor._id), Array)
+
+    def inspect(self, tensor: TensorState, what: Any, print_options: dict[str, Any] | None = None) -> Any:
+        return self.ask(messages.Inspect(tensor._id, what, print_options or {}))
+
+    def upload(self, array: Array, device: str | None = None) -> Tensor:
+        meta = Meta(array.dtype.name, array.shape, array.strides, device or self.hello.device)
+        size = len(array.buffer)
+        inline = bytes(array.buffer) if size <= messages.PIECE_BYTES else None
+        with self._lock:
+            handle = self._take_handles(1)
+            upload = messages.Upload(*self.queue.trace(), handle, meta, size, inline)
+            self.queue.put(upload, array.buffer if inline is None else None)
+        return Tensor._held_by(self, handle, meta)
+
+    def set_default_dtype(self, dtype: DType) -> None:
+        with self._waiting():
+            self.queue.ask(messages.SetDefaultDtype(dtype.name), Any)
+            self.default_dtype = dtype
+            self._kinds.forget()
+
+    def close(self) -> None:
+        """Lets the queue finish first, so that no failure goes unseen."""
+        with self._lock:
+            try:
+                if self.queue.ended is None:
+                    with suppress(SessionLostError):
+                        self.queue.ask(messages.Synchronize(), Any)
+                    self.queue.raise_earlier_failure(of_any_thread=True)
+            finally:
+                self.queue.end(_CLOSED)
+
+    def abandon(self) -> None:
+        """Close without waiting for the queue."""
+        self.queue.end(_CLOSED)
+
+    def forget(self) -> None:
+        """In a forked child: let go of the connection without a word, since the parent still uses it."""
+        self._lock = threading.Lock()
+        self.queue.ended = "the session belongs to the process that this one was forked from; connect again"
+        self.queue.stream.socket.close()
+
+    def call(
+        self,
+        op: Op,
+        given: dict[str, Any],
+        watch: Sequence[Tensor] = (),
+        outline: graph.Outline | None = None,
+        unwanted: frozenset[int] = frozenset(),
+    ) -> Any:
+        """Takes normalised arguments. An output may turn out to be one of `watch`, and keeps its identity."""
+        with self._waiting():
+            return self._call(op, given, list(watch), outline, unwanted)
+
+    def _call(
+        self,
+        op: Op,
+        given: dict[str, Any],
+        watch: list[Tensor],
+        outline: graph.Outline | None = None,
+        unwanted: frozenset[int] = frozenset(),
+    ) -> Any:
+        wire, parts, tensors = arguments.encode(op, given)
+        recording = grad_mode.is_grad_enabled()
+        written = _written_by(op, given)
+        if written and (op.name == "requires_grad_" or (recording and any(t.requires_grad for t in tensors))):
+            watch += _leaves_sharing_memory(written)
+        known = tensors + watch
+        if any(tensor._executor is not self for tensor in known):
+            raise RuntimeError(
+                f"{op.name}() was given tensors of two sessions; copy one across with session.tensor(t)"
+            )
+        key = None
+        if not (op.sized_by_values and op.sized_by_values(given)) and (not outline or outline.fingerprint):
+            key = (
+                op,
+                recording,
+                outline and outline.fingerprint,
+                repeats(known),
+                *parts,
+                *(t._meta for t in watch),
+            )
+
+        handles = [tensor._handle for tensor in watch]
+        call = messages.Call(
+            *self.queue.trace(), op.name, wire, handles, self._next_handle, recording, unwanted
+        )
+        kind = self._kinds.find(key, unwanted) or obvious_kind(op, given)
+        if kind is None:
+            kind = self._learn(call, key)
+        else:
+            call.kind, call.predicted = kind.serial, True
+            self.queue.put(call)
+            if written or outline or op.name in ("set_grad", "set_data"):
+                self._on_trust.update((tensor._id, tensor) for tensor in known)
+
+        outcome = kind.outcome
+        records = any(output and not output.meta.is_leaf for output in outcome.outputs)
+        parents = graph.nodes_of(known) if records else ()
+        outputs = self._adopt(outcome, known, watch)
+        if records:
+            # Calls that always wait are alike where their outcomes are.
+            label = (op.name, outcome) if key is None else kind.serial
+            graph.record(op, given, label, parents, outputs, known, written if recording else [])
+        if outcome.fields is None:
+            return outputs[0]
+        return named_tuple(op.name, outcome.fields)(*outputs) if outcome.fields else tuple(outputs)
+
+    def _learn(self, call: messages.Call, key: Hashable | None) -> Kind:
+        call.kind = None if key is None else self._kinds.next_serial()
+        kind = Kind(call.kind, self.queue.ask(call, Outcome), call.unwanted)
+        # After a failure, the key may describe tensors as they never became.
+        if key is not None and not self.queue.saw_failures:
+            self._kinds.remember(key, kind)
+        return kind
+
+    def _adopt(self, outcome: Outcome, known: list[Tensor], watch: list[Tensor]) -> list[Tensor | None]:
+        first = self._take_handles(len(outcome.outputs))
+        candidates: list[Any] = list(known)
+        for handle, output in enumerate(outcome.outputs, first):
+            if output is None:
+                tensor = None
+            elif output.same_as is not None:
+                tensor = candidates[output.same_as]
+                tensor._meta = output.meta
+            else:
+                tensor = Tensor._held_by(self, handle, output.meta)
+                if output.view_of is not None:
+                    tensor._become_view_of(candidates[output.view_of])
+            candidates.append(tensor)
+        for tensor, meta in zip(watch, outcome.watched, strict=True):
+            tensor._meta = meta
+        return candidates[len(known) :]
+
+    @contextmanager
+    def _waiting(self) -> Iterator[None]:
+        with self._lock:
+            self.queue.saw_failures = None
+            try:
+                yield
+            finally:
+                if self.queue.saw_failures is not None:
+                    self._settle()
+        self.queue.show_warnings()
+
+    def _settle(self) -> None:
+        """A reply has come. If it told of a failure, what was taken on trust is looked up again."""
+        doubted = list(self._on_trust.values()) if self.queue.saw_failures else []
+        self._on_trust.clear()
+        if not doubted or self.queue.ended is not None:
+            return
+        grads = [tensor._grad for tensor in doubted if tensor._grad is not None]
+        asked = messages.Describe([tensor._id for tensor in doubted + grads])
+        metas: list[Meta | None] = self.queue.ask(asked, list[Meta | None])
+        made = {}
+        for tensor, meta in zip(doubted + grads, metas, strict=True):
+            if meta is not None:
+                tensor._meta, made[tensor._id] = meta, tensor
+        for tensor in doubted:
+            if tensor._id in made and (tensor._meta.requires_grad or tensor._grad is not None):
+                watch = [tensor._grad] if tensor._grad is not None and tensor._grad._id in made else []
+                (tensor._grad,) = self._call(stream_ops()["get_grad"], {"input": tensor}, watch)
+
+
+def _written_by(op: Op, given: dict[str, Any]) -> list[Tensor]:
+    target = given[op.required[0]] if op.writes else given.get("out")
+    if target is None:
+        return []
+    return [tensor for tensor in (target if type(target) is list else [target]) if isinstance(tensor, Tensor)]
+
+
+def _leaves_sharing_memory(written: list[Tensor]) -> list[Tensor]:
+    """A write that autograd records changes the flags of every view of the same base."""
+    found = {}
+    for target in written:
+        root = target if target._root is None else target._root
+        for member in (root, *(root._views or {}).values()):
+            if member._meta.is_leaf and member is not target:
+                found[member._id] = member
+    return list(found.values())

@@ -1,0 +1,97 @@
+"""Whether ops are recorded for autograd. As in torch, each thread has its own answer."""
+
+import functools
+import inspect
+import threading
+from collections.abc import Callable
+from typing import Any, ClassVar, Self, TypeVar, cast, overload
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+class _Mode(threading.local):
+    enabled = True
+
+
+_mode = _Mode()
+
+
+def is_grad_enabled() -> bool:
+    return _mode.enabled
+
+
+class set_grad_enabled:
+    """Turn recording on or off: at once, for a `with` block, or for a decorated function."""
+
+    def __init__(self, mode: bool) -> None:
+        self._wanted = mode
+        self._before = _mode.enabled
+        _mode.enabled = mode
+
+    def __enter__(self) -> None:
+        _mode.enabled = self._wanted
+
+    def __exit__(self, *_: object) -> None:
+        _mode.enabled = self._before
+
+    def __call__(self, function: F) -> F:
+        _mode.enabled = self._before
+        return _in_mode(function, self._wanted)
+
+
+def _in_mode(function: F, enabled: bool) -> F:
+    @functools.wraps(function)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        with set_grad_enabled(enabled):
+            return function(*args, **kwargs)
+
+    @functools.wraps(function)
+    def generate(*args: Any, **kwargs: Any) -> Any:
+        # The mode holds while the generator runs, and not while its consumer does.
+        steps = function(*args, **kwargs)
+        resume, sent = steps.send, None
+        while True:
+            try:
+                with set_grad_enabled(enabled):
+                    value = resume(sent)
+            except StopIteration as stop:
+                return stop.value
+            try:
+                resume, sent = steps.send, (yield value)
+            except BaseException as error:
+                resume, sent = steps.throw, error
+
+    return cast(F, generate if inspect.isgeneratorfunction(function) else call)
+
+
+class _FixedMode:
+    _enabled: ClassVar[bool]
+
+    @overload
+    def __new__(cls) -> Self: ...
+    @overload
+    def __new__(cls, function: F) -> F: ...  # type: ignore[misc]
+    def __new__(cls, function: Any = None) -> Any:
+        return super().__new__(cls) if function is None else _in_mode(function, cls._enabled)
+
+    def __enter__(self) -> None:
+        self._before = _mode.enabled
+        _mode.enabled = self._enabled
+
+    def __exit__(self, *_: object) -> None:
+        _mode.enabled = self._before
+
+    def __call__(self, function: F) -> F:
+        return _in_mode(function, self._enabled)
+
+
+class no_grad(_FixedMode):
+    """Record nothing, in a `with` block or a decorated function."""
+
+    _enabled = False
+
+
+class enable_grad(_FixedMode):
+    """Record again inside `no_grad`."""
+
+    _enabled = True

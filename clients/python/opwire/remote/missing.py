@@ -1,0 +1,22 @@
+"""Tells a name that torch has and opwire lacks from a mere typo."""
+
+import functools
+import json
+from collections.abc import Iterable
+from pathlib import Path
+
+from opwire.wire.errors import did_you_mean
+
+
+@functools.cache
+def _torch_names() -> dict[str, set[str]]:
+    listed = json.loads(Path(__file__).with_name("torch_names.json").read_text())
+    return {namespace: set(names.split()) for namespace, names in listed.items()}
+
+
+def missing(namespace: str, name: str, present: Iterable[str]) -> AttributeError:
+    """`namespace` is torch's name for the module or class, such as `torch.Tensor`."""
+    if not name.startswith("_") and name in _torch_names()[namespace]:
+        return AttributeError(f"torch has {namespace}.{name}, but opwire does not support it yet")
+    hint = "" if name.startswith("_") else did_you_mean(name, (n for n in present if not n.startswith("_")))
+    return AttributeError(f"opwire{namespace.removeprefix('torch')} has no attribute {name!r}{hint}")

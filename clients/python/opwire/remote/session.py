@@ -1,0 +1,231 @@
+"""Sessions, and the default one that calls without a tensor go to."""
+
+import atexit
+import os
+import sys
+import threading
+import weakref
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from opwire.ops._catalogue import session_ops
+from opwire.ops._op import Op, dispatch_to
+from opwire.ops.types import Device, DeviceLike, DType, GeneratorBase
+from opwire.remote import arguments, literals
+from opwire.remote.tensor import Tensor
+from opwire.wire.arrays import Array
+from opwire.wire.dtypes import as_dtype
+from opwire.wire.errors import did_you_mean
+
+if TYPE_CHECKING:
+    pass
+
+_DEFAULT_URL = "http://127.0.0.1:8000"
+_default: "Session | None" = None
+_first_connection = threading.Lock()
+_open: "weakref.WeakSet[Session]" = weakref.WeakSet()
+
+
+class Memory(NamedTuple):
+    """What a session holds on the server."""
+
+    tensors: int
+    # Each storage counted once, optimiser state included. What autograd saved shows only in the RSS.
+    tensor_bytes: int
+    worker_rss_bytes: int
+
+
+class Session:
+    """A worker on a server, and the tensors that it holds. `opwire.connect` makes one. Threads may share it."""
+
+    __module__ = "opwire"
+
+    def __init__(self, url: str | None = None, *, timeout: float | None = None) -> None:
+        from opwire.remote.executor import Executor  # brings msgspec and websockets, which are slow to import
+
+        self.url = url or os.environ.get("OPWIRE_URL") or _DEFAULT_URL
+        self._executor: Executor = Executor(self.url, self)
+        self._replaced: Session | None = None
+        self.timeout = timeout
+        _open.add(self)
+
+    @property
+    def info(self) -> dict[str, Any]:
+        """The server's versions, devices, settings and limits, as `/v1/info` gives them."""
+        return self._executor.hello.info
+
+    @property
+    def ops(self) -> frozenset[str]:
+        """The names of the server's ops."""
+        return frozenset(self._executor.hello.ops)
+
+    @property
+    def device(self) -> Device:
+        """Where new tensors go unless they are told otherwise."""
+        return Device(self._executor.hello.device)
+
+    @property
+    def timeout(self) -> float | None:
+        """Seconds of silence after which the session counts as lost. None waits for ever."""
+        return self._executor.queue.stream.socket.gettimeout()
+
+    @timeout.setter
+    def timeout(self, seconds: float | None) -> None:
+        if seconds is not None and not seconds > 0:
+            raise ValueError(f"timeout must be a positive number of seconds or None, not {seconds}")
+        if not self.closed:
+            self._executor.queue.stream.socket.settimeout(seconds)
+
+    @property
+    def closed(self) -> bool:
+        return self._executor.queue.ended is not None
+
+    @property
+    def round_trips(self) -> int:
+        """How often the client has waited for the server."""
+        return self._executor.queue.round_trips.total()
+
+    def round_trip_lines(self) -> dict[str, int]:
+        """The waits that each `file:line` of your program caused, most first."""
+        return {
+            f"{file}:{line}": count for (file, line), count in self._executor.queue.round_trips.most_common()
+        }
+
+    def memory(self) -> Memory:
+        from opwire.wire.messages import MeasureMemory
+
+        return Memory(**self._executor.ask(MeasureMemory()))
+
+    def synchronize(self) -> None:
+        """Wait until every queued op has run, and raise the error of any that failed."""
+        from opwire.wire.messages import Synchronize
+
+        self._executor.ask(Synchronize())
+
+    def call(self, name: str, /, *args: Any, **kwargs: Any) -> Any:
+        """Run an op by its name in the catalogue, in this session."""
+        op = session_ops().get(name)
+        if op is None:
+            raise NotImplementedError(f"opwire has no op {name!r}{did_you_mean(name, session_ops())}")
+        return self._run(op, op.bind(args, kwargs))
+
+    def from_numpy(self, array: NDArray[Any]) -> Tensor:
+        """A copy of the array on the server, with its dtype and strides."""
+        if not isinstance(array, np.ndarray):
+            raise TypeError(f"expected a NumPy array, not a {type(array).__name__}")
+        return self._executor.upload(Array.from_numpy(array))
+
+    def tensor(
+        self,
+        data: Any,
+        *,
+        dtype: DType | None = None,
+        device: DeviceLike | None = None,
+        requires_grad: bool = False,
+    ) -> Tensor:
+        """A new tensor from numbers, nested lists, an array or a tensor, as `torch.tensor` makes it."""
+        dtype = None if dtype is None else as_dtype(dtype)
+        if isinstance(data, Tensor) and data.session is self:
+            made = data.detach().to(device, dtype, copy=True)
+        elif isinstance(data, np.ndarray | Tensor):
+            values = data.numpy(force=True) if isinstance(data, Tensor) else data
+            made = self.from_numpy(values.copy(order="K")).to(device, dtype)
+        else:
+            values, dtype = literals.to_numpy(data, dtype, self._executor.default_dtype)
+            made = self.from_numpy(values)
+            if device is not None or made.dtype is not dtype:
+                made = made.to(device, dtype)
+        return made.requires_grad_() if requires_grad else made
+
+    def close(self) -> None:
+        """Free all that the session holds. Raises the error of a queued op, if no read has yet."""
+        global _default
+        if _default is self:
+            _default = self._replaced
+            while _default is not None and _default.closed:
+                _default = _default._replaced
+        self._executor.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
+        if error_type is not None:
+            # The error on its way out matters more, and the queue may hold the very op that it interrupted.
+            self._executor.abandon()
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"<opwire.Session at {self.url}, {'closed' if self.closed else f'on {self.device}'}>"
+
+    def _run(self, op: Op, given: dict[str, Any]) -> Any:
+        def upload(data: Any) -> Tensor:
+            made = self.from_numpy(data) if isinstance(data, np.ndarray) else self.tensor(data)
+            beside = next(
+                (value.device for value in given.values() if isinstance(value, Tensor)), self.device
+            )
+            return made if beside == made.device else made.to(beside)
+
+        generator = given.get("generator")
+        if isinstance(generator, GeneratorBase) and _session_in(generator) is not self:
+            raise RuntimeError(f"{op.name}() was given a generator of another session")
+        return self._executor.call(op, arguments.normalize(op, given, upload))
+
+
+def connect(url: str | None = None, *, default: bool = True, timeout: float | None = None) -> Session:
+    """Open a session, at `url` or else at OPWIRE_URL, and make it the default one.
+
+    In a `with` block it closes at the end, and the session that was the default before is so again.
+    """
+    global _default
+    session = Session(url, timeout=timeout)
+    if default:
+        session._replaced, _default = _default, session
+    return session
+
+
+def default_session() -> Session:
+    """The session of the last `connect`. Without one, it connects to OPWIRE_URL."""
+    with _first_connection:
+        return _default or connect()
+
+
+def _session_in(value: Any) -> Session | None:
+    if isinstance(value, Tensor | GeneratorBase):
+        return value._executor.session  # type: ignore[union-attr]
+    if isinstance(value, list | tuple):
+        return next(filter(None, map(_session_in, value)), None)
+    return None
+
+
+def _dispatch(op: Op, given: dict[str, Any]) -> Any:
+    for value in given.values():
+        if session := _session_in(value):
+            return session._run(op, given)
+    return default_session()._run(op, given)
+
+
+def _close_all() -> None:
+    """A script that ends without a read must still hear of an op that failed."""
+    for session in list(_open):
+        if hasattr(sys, "last_value"):  # it is ending on an error or Ctrl-C, and should not wait
+            session._executor.abandon()
+        try:
+            session.close()
+        except Exception as error:
+            print(f"opwire: {type(error).__name__}: {error}", file=sys.stderr)
+
+
+def _forget_after_fork() -> None:
+    global _default, _first_connection
+    _default, _first_connection = None, threading.Lock()
+    for session in list(_open):
+        session._executor.forget()
+
+
+dispatch_to(_dispatch)
+atexit.register(_close_all)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_after_fork)

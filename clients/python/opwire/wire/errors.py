@@ -1,0 +1,75 @@
+"""opwire's own errors, and how an error from torch keeps its class across the wire."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class ConnectError(ConnectionError):
+    """No opwire server could be reached at the address."""
+
+    __module__ = "opwire"
+
+
+class SessionLostError(ConnectionError):
+    """The session is closed or its worker is gone, and its tensors with it."""
+
+    __module__ = "opwire"
+
+
+class RefusedError(RuntimeError):
+    """The server will not run this input, because torch would crash or silently go wrong."""
+
+    __module__ = "opwire"
+
+
+class WireError(ValueError):
+    """Data does not follow the format that it claims."""
+
+
+class UnknownHandleError(RuntimeError):
+    """The session holds nothing under this handle."""
+
+
+class LimitError(RuntimeError):
+    """One of the server's limits would be passed."""
+
+
+# Subclasses come before their bases.
+_PORTABLE: tuple[type[Exception], ...] = (
+    RefusedError,
+    UnknownHandleError,
+    LimitError,
+    NotImplementedError,
+    RuntimeError,
+    IndexError,
+    KeyError,
+    TypeError,
+    ValueError,
+    OverflowError,
+    ZeroDivisionError,
+    AssertionError,
+    MemoryError,
+)
+_BY_NAME = {kind.__name__: kind for kind in _PORTABLE}
+
+
+def portable_name(error: BaseException) -> str:
+    """The name of the closest class that the other end can raise too."""
+    return next((kind.__name__ for kind in _PORTABLE if isinstance(error, kind)), "RuntimeError")
+
+
+def class_named(name: str) -> type[Exception]:
+    return _BY_NAME.get(name, RuntimeError)
+
+
+def nearest(name: str, known: Iterable[str]) -> list[str]:
+    """The known names that a mistyped one most likely meant, a forgotten namespace included."""
+    names, name = list(known), name[:100].lower()
+    same_tail = [other for other in names if other.rpartition(".")[2] == name.rpartition(".")[2]]
+    return list(dict.fromkeys(same_tail + difflib.get_close_matches(name, names, n=3)))
+
+
+def did_you_mean(name: str, known: Iterable[str]) -> str:
+    """A clause to end an error with; empty where nothing is close."""
+    close = nearest(name, known)
+    return f"; did you mean {' or '.join(close)}?" if close else ""

@@ -1,0 +1,190 @@
+"""Tensors as JSON, with every value intact: the libraries alone write NaN as null and read -0 as 0."""
+
+import itertools
+import json
+import math
+import re
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from opwire.wire import dtypes
+from opwire.wire.arrays import MAX_RANK, Array, Bytes, bytes_of
+from opwire.wire.dtypes import DType, numpy_dtype
+from opwire.wire.errors import WireError
+
+NON_FINITE = {"NaN": math.nan, "Infinity": math.inf, "-Infinity": -math.inf}
+_BARE_NEGATIVE_ZERO = re.compile(rb"-0(?![.\deE])")
+_EXACT_FLOAT_INTEGERS = 2**53
+
+
+def loads(text: Bytes) -> Any:
+    """Parse JSON, also as Python writes it (a bare NaN) and as Go and jq do (-0)."""
+    try:
+        if not _BARE_NEGATIVE_ZERO.search(text):
+            try:
+                return msgspec.json.decode(text)
+            except (msgspec.DecodeError, UnicodeDecodeError):
+                pass
+        return json.loads(bytes(text), parse_int=_parse_int, parse_float=_parse_float)
+    except RecursionError:
+        raise WireError("the JSON is nested too deeply") from None
+    except ValueError as error:
+        raise WireError(f"not valid JSON: {error}") from None
+
+
+def _parse_int(text: str) -> int | float:
+    return -0.0 if text == "-0" else int(text)
+
+
+def _parse_float(text: str) -> float:
+    value = float(text)
+    if math.isinf(value):
+        raise ValueError(f'{text[:40]} is too large for any dtype; write "Infinity" if that is meant')
+    return value
+
+
+def dumps(document: Any, encode_tensor: Callable[[Array], object] | None = None) -> bytes:
+    """Write a document in which any `Array` becomes a tensor object."""
+    return msgspec.json.encode(document, enc_hook=encode_tensor or to_json)
+
+
+def to_json(array: Array) -> dict[str, Any]:
+    values = array.to_builtin_numpy()
+    if array.dtype.is_complex:
+        # Built flat, since NumPy has no room for one more dimension at the highest rank.
+        pairs = _with_named_non_finite(values.reshape(-1).copy().view(values.real.dtype).reshape(-1, 2))
+        data = np.fromiter(pairs, object, values.size).reshape(values.shape).tolist()
+    else:
+        data = _with_named_non_finite(values)
+    return {"dtype": array.dtype.name, "shape": array.shape, "data": data}
+
+
+def _with_named_non_finite(values: NDArray[Any]) -> Any:
+    if values.dtype.kind != "f" or np.isfinite(values).all():
+        return values.tolist()
+    with np.errstate(invalid="ignore"):
+        named = values.astype(object)
+        named[np.isnan(values)] = "NaN"
+        named[values == np.inf] = "Infinity"
+        named[values == -np.inf] = "-Infinity"
+    return named.tolist()
+
+
+def from_json(
+    data: Any,
+    dtype: DType | None = None,
+    shape: Sequence[int] | None = None,
+    strides: Sequence[int] | None = None,
+    offset: int | None = None,
+) -> Array:
+    """Decode a tensor's `data`, nested or flat. Refuses a value that the dtype cannot hold."""
+    nesting, leaves = _flatten(data)
+    if dtype is not None and dtype.is_complex and (leaves or nesting[-1] == 2):
+        if nesting[-1:] != (2,):
+            raise WireError(f"each element of a {dtype.name} tensor must be a pair [re, im]")
+        nesting = nesting[:-1]
+    leaves, kinds = _numbers(leaves)
+    dtype = dtype or _inferred_dtype(kinds)
+    if strides is not None or offset is not None:
+        if shape is None or len(nesting) != 1:
+            raise WireError("with strides or offset, give shape, and give data as the whole buffer, flat")
+    elif shape is None:
+        shape = nesting
+    elif len(nesting) != 1 and nesting != _nesting_of(shape):
+        pairs = " (each element is a pair [re, im])" if dtype.is_complex else ""
+        raise WireError(f"data is nested as {list(nesting)}{pairs}, but shape is {list(shape)}")
+    return Array(dtype, shape, bytes_of(_convert(leaves, kinds, dtype)), strides, offset)
+
+
+def _nesting_of(shape: Sequence[int]) -> tuple[int, ...]:
+    """Nested lists show no dimension beyond an empty one."""
+    return tuple(shape[: shape.index(0) + 1] if 0 in shape else shape)
+
+
+def _flatten(data: Any) -> tuple[tuple[int, ...], list[Any]]:
+    nesting: list[int] = []
+    level = [data]
+    while level and type(level[0]) is list:
+        if len(nesting) > MAX_RANK:
+            raise WireError(f"data is nested more than {MAX_RANK} deep")
+        length = len(level[0])
+        for row in level:
+            if type(row) is not list or len(row) != length:
+                other = f"one of {len(row)}" if type(row) is list else "a single value"
+                raise WireError(
+                    f"data is ragged: dimension {len(nesting)} has a list of {length} and {other}"
+                )
+        nesting.append(length)
+        level = level[0] if len(level) == 1 else list(itertools.chain.from_iterable(level))
+    return tuple(nesting), level
+
+
+def _numbers(leaves: list[Any]) -> tuple[list[Any], set[type]]:
+    kinds = set(map(type, leaves))
+    if str in kinds:
+        leaves = [NON_FINITE.get(leaf, leaf) if type(leaf) is str else leaf for leaf in leaves]
+        kinds = set(map(type, leaves))
+    if list in kinds:
+        raise WireError("data is ragged: it has a list where its neighbours are single values")
+    if not kinds <= {bool, int, float}:
+        place, leaf = next(item for item in enumerate(leaves) if type(item[1]) not in (bool, int, float))
+        raise WireError(
+            f"element {place} is {show(leaf)}, not a number; "
+            'non-finite values are written "NaN", "Infinity" and "-Infinity"'
+        )
+    return leaves, kinds
+
+
+def show(value: Any) -> str:
+    """A JSON value as an error quotes it."""
+    if isinstance(value, list | dict):
+        return "a list" if isinstance(value, list) else "an object"
+    text = json.dumps(value)
+    return text if len(text) <= 40 else text[:37] + "..."
+
+
+def _inferred_dtype(kinds: set[type]) -> DType:
+    if float in kinds or not kinds:
+        return dtypes.float32
+    return dtypes.int64 if int in kinds else dtypes.bool_
+
+
+def _convert(leaves: list[Any], kinds: set[type], dtype: DType) -> NDArray[Any]:
+    if dtype.is_floating_point or dtype.is_complex:
+        return _to_floats(leaves, dtype)
+    element = numpy_dtype(dtype)
+    low, high = (0, 1) if dtype is dtypes.bool_ else (np.iinfo(element).min, np.iinfo(element).max)
+    if float in kinds or (leaves and not low <= min(leaves) <= max(leaves) <= high):
+        for place, leaf in enumerate(leaves):
+            if type(leaf) is float and not leaf.is_integer():
+                raise _cannot_hold(place, leaf, dtype, "it is not a whole number")
+            if not low <= leaf <= high:
+                raise _cannot_hold(place, leaf, dtype, f"its range is {low} to {high}")
+            if type(leaf) is float and abs(leaf) >= _EXACT_FLOAT_INTEGERS:
+                raise _cannot_hold(place, leaf, dtype, "a float this large has lost digits; write an integer")
+    return np.array(leaves, element)
+
+
+def _to_floats(leaves: list[Any], dtype: DType) -> NDArray[Any]:
+    part = {dtypes.complex64: dtypes.float32, dtypes.complex128: dtypes.float64}.get(dtype, dtype)
+    try:
+        wide = np.array(leaves, np.float64)
+    except OverflowError:
+        place = max(range(len(leaves)), key=lambda at: abs(leaves[at]) if type(leaves[at]) is int else 0)
+        raise _cannot_hold(place, leaves[place], dtype, "it is too large") from None
+    with np.errstate(over="ignore", invalid="ignore"):
+        narrow = wide.astype(numpy_dtype(part))
+        overflowed = np.isinf(narrow) & np.isfinite(wide)
+    if overflowed.any():
+        place = int(overflowed.argmax())
+        raise _cannot_hold(place, leaves[place], dtype, "it would become infinite")
+    return narrow
+
+
+def _cannot_hold(place: int, value: Any, dtype: DType, reason: str) -> WireError:
+    place //= 2 if dtype.is_complex else 1
+    return WireError(f"{dtype.name} cannot hold {show(value)} (element {place}): {reason}")

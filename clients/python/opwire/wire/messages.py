@@ -1,0 +1,206 @@
+"""The messages of a session's stream. docs/design.md tells how they fit together."""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+PROTOCOL = 1
+STREAM_PATH = "/v1/stream"
+# Tensor data beyond this size follows its message in raw pieces of this size.
+PIECE_BYTES = 1 << 20
+MAX_MESSAGE_BYTES = 64 << 20
+# Both ends remember at most this many kinds of call.
+MAX_KINDS = 1 << 14
+
+
+class Meta(Struct, array_like=True, frozen=True, cache_hash=True, gc=False):
+    """All that the client knows of a tensor without asking."""
+
+    dtype: str
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    device: str
+    requires_grad: bool = False
+    is_leaf: bool = True
+    is_view: bool = False
+
+
+class Output(Struct, array_like=True, frozen=True, gc=False):
+    """One tensor that a call returned. Positions count the call's tensors, then its earlier outputs."""
+
+    meta: Meta
+    same_as: int | None = None
+    view_of: int | None = None
+
+
+class Outcome(Struct, array_like=True, frozen=True):
+    """What a call did, short of values. Every call of one kind has the same outcome."""
+
+    outputs: tuple[Output | None, ...]
+    # None for a lone tensor, empty for a plain tuple, else a named tuple's fields.
+    fields: tuple[str, ...] | None
+    watched: tuple[Meta, ...]
+
+    def without(self, unwanted: frozenset[int]) -> "Outcome":
+        outputs = (None if position in unwanted else output for position, output in enumerate(self.outputs))
+        return Outcome(tuple(outputs), self.fields, self.watched)
+
+
+class Command(Struct, array_like=True, tag=True, gc=False):
+    pass
+
+
+class Traced(Command):
+    """A command that may fail after its caller has moved on, so it says where it came from."""
+
+    site: int
+    thread: int
+
+
+class Call(Traced):
+    """Run an op. Its new tensors take the handles from `result` up."""
+
+    op: str
+    args: dict[str, Any]
+    watch: list[Any]
+    result: int
+    grad_enabled: bool
+    # Positions of outputs to drop.
+    unwanted: frozenset[int]
+    kind: int | None = None
+    # True where the client has gone on with the outcome that it learnt for this kind.
+    predicted: bool = False
+
+
+class Upload(Traced):
+    result: int
+    meta: Meta
+    size: int
+    data: bytes | None
+
+
+class Seed(Traced):
+    """Seed a generator, made on first use, or with no generator the session's own."""
+
+    seed: int
+    generator: int | None
+    device: str | None
+
+
+class AddParamGroup(Command):
+    """Add a group to an optimiser, made on first use. Answers with the group's full options."""
+
+    optimizer: int
+    algorithm: Literal["SGD", "Adam", "AdamW"]
+    defaults: dict[str, Any]
+    params: list[Any]
+    options: dict[str, Any]
+
+
+class Step(Traced):
+    optimizer: int
+    options: list[dict[str, Any]]
+
+
+class Free(Command):
+    handles: list[int]
+
+
+class Read(Command):
+    """Answers with a `Payload`."""
+
+    tensor: int
+
+
+class Inspect(Command):
+    tensor: int
+    what: Literal["repr", "grad_fn", "storage_offset"]
+    print_options: dict[str, Any] = {}
+
+
+class Describe(Command):
+    """Answers with each tensor's `Meta`, or None where it could not be made."""
+
+    tensors: list[int]
+
+
+class SetDefaultDtype(Command):
+    dtype: str
+
+
+class Synchronize(Command):
+    pass
+
+
+class MeasureMemory(Command):
+    """Answers with a `Memory`."""
+
+
+AnyCommand = (
+    Call
+    | Upload
+    | Seed
+    | AddParamGroup
+    | Step
+    | Free
+    | Read
+    | Inspect
+    | Describe
+    | SetDefaultDtype
+    | Synchronize
+    | MeasureMemory
+)
+
+
+class Batch(Struct, array_like=True):
+    """Commands to run in order. Only one whose sender waits gets a `Reply`, about its last command."""
+
+    number: int
+    commands: list[AnyCommand]
+    waits: bool
+
+
+class Failure(Struct, frozen=True):
+    serial: int
+    error: str
+    message: str
+    # Set for a command that nobody was waiting on.
+    op: str | None = None
+    site: int = 0
+    thread: int = 0
+
+
+class Reply(Struct, array_like=True):
+    number: int
+    value: Any
+    failure: Failure | None
+    # What went wrong in queued commands, and what torch warned of, since the last reply.
+    earlier_failures: list[Failure]
+    warnings: list[str]
+
+
+class Payload(Struct, array_like=True):
+    """A tensor's row-major bytes; `data` is None where they follow in pieces."""
+
+    dtype: str
+    shape: tuple[int, ...]
+    size: int
+    data: bytes | None
+
+
+class Memory(Struct, frozen=True):
+    """What a session holds on the server."""
+
+    tensors: int
+    tensor_bytes: int
+    worker_rss_bytes: int
+
+
+class Hello(Struct):
+    """The stream's first message, from the worker."""
+
+    protocol: int
+    session: str
+    device: str
+    info: dict[str, Any]
+    ops: list[str]

@@ -1,0 +1,89 @@
+"""The FastAPI application."""
+
+import contextlib
+from collections.abc import AsyncIterator
+from typing import Any
+
+from fastapi import FastAPI
+from fastapi_offline import FastAPIOffline
+from pydantic import BaseModel, Field
+
+import opwire
+from opwire_service.api import problems
+from opwire_service.api.backend import Backend
+from opwire_service.api.op_routes import add_op_routes
+from opwire_service.api.session_routes import add_session_routes
+from opwire_service.api.stream import add_stream_route
+
+_DESCRIPTION = """
+Runs PyTorch ops and answers as torch does, bit for bit.
+
+A tensor is `{"dtype": "float32", "shape": [3], "data": [2, "NaN", -0.0]}`, or just a nested list.
+Open an op below and choose **Try it out**: each comes with a request that works.
+"""
+
+
+class Health(BaseModel):
+    status: str
+
+
+class Info(BaseModel):
+    """What the server runs on. Build, device, CPU capability, threads and TF32 each change results."""
+
+    versions: dict[str, str | int | None]
+    devices: list[str]
+    device_names: dict[str, str]
+    cpu_capability: str = Field(description="The vector instructions that torch's CPU kernels use.")
+    threads: int
+    tf32: dict[str, bool]
+    workers: int
+    limits: dict[str, int | float]
+
+
+def create_app(backend: Backend) -> FastAPI:
+    @contextlib.asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        await backend.pool.start()
+        try:
+            yield
+        finally:
+            await backend.stop()
+
+    app = FastAPIOffline(
+        title="opwire",
+        version=opwire.__version__,
+        description=_DESCRIPTION,
+        lifespan=lifespan,
+        redoc_url=None,
+        # Swagger UI would otherwise load a badge from its makers' validator.
+        swagger_ui_parameters={"filter": True, "defaultModelsExpandDepth": 0, "validatorUrl": None},
+    )
+    problems.install_handlers(app)
+
+    @app.get("/healthz", tags=["server"])
+    async def health() -> Health:
+        """Answers as long as the server is up."""
+        return Health(status="ok")
+
+    @app.get("/v1/info", tags=["server"])
+    async def info() -> Info:
+        """Versions, devices, settings and limits."""
+        return Info(**backend.info)
+
+    add_session_routes(app, backend)
+    add_op_routes(app, backend)
+    add_stream_route(app, backend)
+    _document_problems(app)
+    return app
+
+
+def _document_problems(app: FastAPI) -> None:
+    """FastAPI would file a response model under application/json, so the schema is added by hand."""
+    generate = app.openapi
+
+    def openapi() -> dict[str, Any]:
+        document = generate()
+        document["components"]["schemas"]["Problem"] = problems.ProblemDocument.model_json_schema()
+        return document
+
+    app.openapi = openapi  # type: ignore[method-assign]

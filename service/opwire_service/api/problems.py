@@ -1,0 +1,108 @@
+"""Errors as RFC 9457 problem documents. A `type` never changes once released."""
+
+import json
+from enum import Enum
+from typing import Any
+
+from fastapi import FastAPI
+from pydantic import BaseModel, ConfigDict
+from starlette.exceptions import HTTPException
+from starlette.requests import HTTPConnection
+from starlette.responses import Response
+
+from opwire_service import control
+
+MEDIA_TYPE = "application/problem+json"
+
+
+class Kind(Enum):
+    MALFORMED_BODY = 400, "The body cannot be read"
+    NOT_FOUND = 404, "No such route"
+    UNKNOWN_OP = 404, "No such op"
+    UNKNOWN_SESSION = 404, "No such session"
+    UNKNOWN_TENSOR = 404, "No such tensor"
+    METHOD_NOT_ALLOWED = 405, "The route does not take this method"
+    BODY_TOO_LARGE = 413, "The body is too large"
+    UNSUPPORTED_MEDIA_TYPE = 415, "The body is in a form that the server does not read"
+    INVALID_ARGUMENT = 422, "An argument is not valid"
+    OP_FAILED = 422, "Torch rejected the arguments"
+    REFUSED_INPUT = 422, "Torch would crash or go wrong on this input"
+    LIMIT_EXCEEDED = 422, "A limit would be passed"
+    TOO_MANY_SESSIONS = 429, "Too many sessions are open"
+    INTERNAL_ERROR = 500, "The server failed"
+    WORKER_CRASHED = 500, "The worker died"
+    DEADLINE_EXCEEDED = 504, "The call took too long"
+
+    @property
+    def type(self) -> str:
+        return f"urn:opwire:problem:{self.name.lower().replace('_', '-')}"
+
+
+class ProblemDocument(BaseModel):
+    """An error. `detail` names the parameter and the cause."""
+
+    model_config = ConfigDict(title="Problem", extra="allow")
+
+    type: str
+    title: str
+    status: int
+    detail: str
+
+
+class Problem(Exception):
+    def __init__(self, kind: Kind, detail: str, **extra: Any) -> None:
+        super().__init__(detail)
+        self.kind = kind
+        self.detail = detail
+        self.extra = extra
+
+    def response(self, headers: Any = None) -> Response:
+        status, title = self.kind.value
+        document = {"type": self.kind.type, "title": title, "status": status, "detail": self.detail}
+        # The standard library escapes a lone surrogate that came in the request; faster encoders raise.
+        return Response(json.dumps(document | self.extra), status, headers, MEDIA_TYPE)
+
+
+_KIND_FOR_ERROR = {
+    "RefusedError": Kind.REFUSED_INPUT,
+    "UnknownHandleError": Kind.UNKNOWN_TENSOR,
+    "LimitError": Kind.LIMIT_EXCEEDED,
+}
+
+
+def from_worker(response: control.Response) -> Problem:
+    kind = _KIND_FOR_ERROR.get(response.error or "", Kind.OP_FAILED)
+    extra: dict[str, Any] = {"exception": response.error} if kind is Kind.OP_FAILED else {}
+    if response.step is None:
+        return Problem(kind, response.message, **extra)
+    return Problem(kind, f"ops[{response.step}]: {response.message}", step=response.step, **extra)
+
+
+DOCUMENTED: dict[int | str, dict[str, Any]] = {
+    status: {
+        "description": description,
+        "content": {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}},
+    }
+    for status, description in (("4XX", "The request is at fault."), ("5XX", "The worker died or hung."))
+}
+
+
+def install_handlers(app: FastAPI) -> None:
+    async def handle(request: HTTPConnection, error: Exception) -> Response:
+        if isinstance(error, Problem):
+            return error.response()
+        if not isinstance(error, HTTPException):
+            return Problem(
+                Kind.INTERNAL_ERROR, "this is a bug in opwire; the server's log has more"
+            ).response()
+        if error.status_code == 405:
+            detail = f"{request.url.path} does not take {request.scope['method']}; /docs lists the routes"
+            return Problem(Kind.METHOD_NOT_ALLOWED, detail).response(error.headers)
+        if error.status_code == 404:
+            return Problem(
+                Kind.NOT_FOUND, f"nothing is at {request.url.path}; /docs lists the routes"
+            ).response()
+        return Response(error.detail, error.status_code, error.headers)
+
+    for kind in (Problem, HTTPException, Exception):
+        app.add_exception_handler(kind, handle)

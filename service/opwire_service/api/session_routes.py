@@ -1,0 +1,140 @@
+"""Sessions over plain HTTP: tensors stay on the server under names that the caller picks."""
+
+from typing import Annotated, Any
+
+from fastapi import Body, FastAPI, Request, Response
+from pydantic import BaseModel, Field
+
+from opwire.ops._catalogue import session_ops
+from opwire_service import control
+from opwire_service.api import problems, values
+from opwire_service.api.backend import Backend
+from opwire_service.api.bodies import add_tensor_route, read_document, respond
+from opwire_service.api.models import decode_arguments, invalid, validate
+from opwire_service.api.op_routes import unknown_op
+from opwire_service.api.problems import Kind, Problem
+from opwire_service.api.values import AnyTensor, Context, Name, Strict, Tensor, TensorHandle
+
+_SESSION = "/v1/sessions/{id}"
+_TENSOR = _SESSION + "/tensors/{name}"
+
+
+class TensorInfo(BaseModel):
+    dtype: str
+    shape: list[int]
+    strides: list[int]
+    device: str
+
+
+class SessionInfo(BaseModel):
+    id: str
+    device: str
+    tensors: dict[str, TensorInfo]
+
+
+class BatchOp(Strict):
+    op: str = Field(description="An op, its in-place form such as `add_`, or a method such as `fill_`.")
+    args: dict[str, Any] = Field(
+        description='As the op\'s route takes them; a tensor may be `{"handle": NAME}`.'
+    )
+    result: Name | list[Name] | None = Field(
+        None,
+        description="A name for each output. One name `s` for several gives `s.values` or `s.0`, and so on.",
+    )
+
+
+class BatchRequest(Strict):
+    ops: list[BatchOp] = Field(default_factory=list, description="Run in order, up to the first that fails.")
+    read: list[Name] = Field(default_factory=list, description="Tensors to return afterwards.")
+    free: list[Name] = Field(default_factory=list, description="Tensors to drop at the end.")
+
+
+class BatchResponse(BaseModel):
+    tensors: dict[str, TensorInfo] = Field(description="What the batch made and the session still holds.")
+    values: dict[str, Tensor]
+
+
+_BATCH_EXAMPLE = {
+    "ops": [
+        {"op": "linspace", "args": {"start": -1, "end": 1, "steps": 3}, "result": "x"},
+        {"op": "sign", "args": {"input": {"handle": "x"}}, "result": "y"},
+    ],
+    "read": ["y"],
+    "free": ["x"],
+}
+
+
+def _steps(batch: BatchRequest, context: Context, most: int) -> list[control.BatchStep]:
+    if len(batch.ops) > most:
+        raise Problem(Kind.LIMIT_EXCEEDED, f"ops has {len(batch.ops)} entries, and max_batch_ops is {most}")
+    steps = []
+    for position, step in enumerate(batch.ops):
+        if step.op not in session_ops():
+            raise unknown_op(step.op, session_ops(), f"ops[{position}]: ")
+        args = decode_arguments(session_ops()[step.op], step.args, context, ("ops", position, "args"))
+        steps.append(control.BatchStep(step.op, args, step.result))
+    return steps
+
+
+def add_session_routes(app: FastAPI, backend: Backend) -> None:
+    sessions, limits = backend.sessions, backend.limits
+    docs: dict[str, Any] = {"tags": ["sessions"], "responses": problems.DOCUMENTED}
+
+    @app.post("/v1/sessions", status_code=201, **docs)
+    async def open_session(response: Response) -> SessionInfo:
+        """Start a session, in a worker of its own."""
+        session = await sessions.open(streamed=False)
+        response.headers["Location"] = _SESSION.format(id=session.id)
+        return SessionInfo(id=session.id, device=session.worker.config.device, tensors={})
+
+    @app.get(_SESSION, **docs)
+    async def describe_session(id: str) -> SessionInfo:
+        """The tensors that a session holds."""
+        device = sessions.find(id).worker.config.device
+        return SessionInfo(id=id, device=device, tensors=await sessions.ask(id, control.ListTensors()))
+
+    @app.delete(_SESSION, status_code=204, **docs)
+    async def close_session(id: str) -> None:
+        """End a session, and free all that it holds."""
+        await sessions.close(sessions.find(id))
+
+    @app.delete(_TENSOR, status_code=204, **docs)
+    async def free_tensor(id: str, name: str) -> None:
+        """Drop a tensor."""
+        await sessions.ask(id, control.Delete(name))
+
+    async def put(request: Request) -> Response:
+        id = sessions.find(request.path_params["id"]).id
+        name = validate(TensorHandle, {"handle": request.path_params["name"]}, Context()).handle
+        try:
+            array = values.decode_tensor(*await read_document(request, limits.max_body_bytes))
+        except ValueError as error:
+            raise invalid(error, ()) from None
+        return respond(request, await sessions.ask(id, control.Put(name, array)))
+
+    async def get(request: Request) -> Response:
+        asked = control.Get(request.path_params["name"])
+        return respond(request, await sessions.ask(request.path_params["id"], asked))
+
+    async def run(request: Request) -> Response:
+        id = sessions.find(request.path_params["id"]).id
+        document, context = await read_document(request, limits.max_body_bytes, in_session=True)
+        batch = validate(BatchRequest, document, context)
+        asked = control.RunBatch(_steps(batch, context, limits.max_batch_ops), batch.read, batch.free)
+        return respond(request, await sessions.ask(id, asked))
+
+    def upload_tensor(id: str, name: str, body: Annotated[AnyTensor, Body(examples=[[1.0, 2.0]])]) -> None:
+        """Keep a tensor under a name, in place of any that had it."""
+
+    def read_tensor(id: str, name: str) -> None:
+        """A tensor's value."""
+
+    def run_batch(id: str, body: Annotated[BatchRequest, Body(examples=[_BATCH_EXAMPLE])]) -> None:
+        """Run ops on the session's tensors. If one fails, the results of those before it stay."""
+
+    for method, path, handler, documented, model in (
+        ("PUT", _TENSOR, put, upload_tensor, TensorInfo),
+        ("GET", _TENSOR, get, read_tensor, Tensor),
+        ("POST", _SESSION + "/batch", run, run_batch, BatchResponse),
+    ):
+        add_tensor_route(app, method, path, handler, documented, response_model=model, tags=["sessions"])

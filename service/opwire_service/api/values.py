@@ -1,0 +1,239 @@
+"""How each kind of argument is written in a request, and its decoding."""
+
+import base64
+import binascii
+import re
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, StringConstraints, TypeAdapter
+
+from opwire.ops._params import Accepts, Param
+from opwire.ops.types import Device
+from opwire.wire import binary_codec, json_codec
+from opwire.wire.arrays import Array, Bytes
+from opwire.wire.dtypes import DTYPES, DType
+from opwire.wire.errors import did_you_mean
+from opwire.wire.json_codec import NON_FINITE, show
+from opwire.wire.values import Handle
+
+Int64 = Annotated[int, Field(ge=-(2**63), le=2**63 - 1)]
+Number = float | Literal["NaN", "Infinity", "-Infinity"]
+Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_][A-Za-z0-9_.-]{0,127}$")]
+DTypeName = Annotated[str, Field(json_schema_extra={"enum": list(DTYPES)})]
+_SLICE = r"^\s*(-?\d{1,18})?\s*:\s*(-?\d{1,18})?\s*(?::\s*(-?\d{1,18})?\s*)?$"
+
+
+class Strict(BaseModel):
+    model_config = ConfigDict(strict=True, extra="forbid")
+
+
+class Tensor(Strict):
+    """A tensor's value. Give one of `data`, `b64` and, in a binary body, `bytes`."""
+
+    dtype: DTypeName | None = Field(None, description="Left out, it is what `torch.tensor` picks for `data`.")
+    shape: list[Int64] | None = Field(None, description="Left out, it is how `data` is nested.")
+    data: Any = Field(
+        None,
+        description='Nested or flat. Complex is `[re, im]`. Also `"NaN"`, `"Infinity"`, `"-Infinity"`.',
+    )
+    b64: str | None = Field(None, description="The little-endian, row-major bytes, in base64.")
+    bytes: Annotated[list[int], Field(min_length=2, max_length=2)] | None = Field(
+        None, description="Where the bytes start and end in a binary body's data section."
+    )
+    strides: list[Int64] | None = Field(None, description="In elements. The data is then the whole buffer.")
+    offset: Int64 | None = Field(None, description="Of the first element in the buffer, in elements.")
+
+
+class TensorHandle(Strict):
+    """A tensor that the session holds."""
+
+    handle: Name
+
+
+class Complex(Strict):
+    re: Number
+    im: Number
+
+
+class Slice(Strict):
+    start: Int64 | None = None
+    stop: Int64 | None = None
+    step: Int64 | None = None
+
+
+BareTensor = Annotated[list[Any], Field(description="A nested list, read as `torch.tensor` reads it.")]
+AnyTensor = Tensor | BareTensor
+_SliceText = Annotated[
+    str, Field(pattern=_SLICE, description="A slice as in Python, such as `1:` or `::-1`.")
+]
+_IndexItem = int | bool | Literal["..."] | _SliceText | Slice | Tensor | BareTensor | None
+SCHEMAS: dict[Accepts, Any] = {
+    Accepts.TENSOR: AnyTensor,
+    Accepts.TENSORS: list[AnyTensor],
+    Accepts.BOOL: bool,
+    Accepts.INT: int,
+    Accepts.FLOAT: Number,
+    Accepts.COMPLEX: Complex,
+    Accepts.INTS: list[int],
+    Accepts.FLOATS: list[Number],
+    Accepts.STRING: str,
+    Accepts.DTYPE: DTypeName,
+    Accepts.DEVICE: Annotated[str, Field(examples=["cpu", "cuda:0"])],
+    Accepts.INDEX: Annotated[list[_IndexItem], Field(description="One item for each place between commas.")],
+    Accepts.NONE: None,
+}
+_integers = TypeAdapter(list[Int64], config=ConfigDict(strict=True))
+
+
+@dataclass(frozen=True)
+class Context:
+    """What a body's tensors may refer to."""
+
+    data_section: memoryview | None = None
+    in_session: bool = False
+
+
+def decode_dtype(name: str) -> DType:
+    if name not in DTYPES:
+        hint = did_you_mean(name, DTYPES) or f"; the dtypes are {', '.join(DTYPES)}"
+        raise ValueError(f"{show(name)} is not a dtype{hint}")
+    return DTYPES[name]
+
+
+def decode_tensor(value: Any, context: Context) -> Array | Handle:
+    if not isinstance(value, dict):
+        return json_codec.from_json(value)
+    if "handle" in value:
+        if not context.in_session:
+            raise ValueError("a handle means something only in a session's batch")
+        return Handle(TensorHandle.model_validate(value).handle)
+    tensor = Tensor.model_validate(value)
+    dtype = None if tensor.dtype is None else decode_dtype(tensor.dtype)
+    if sum(source is not None for source in (tensor.data, tensor.b64, tensor.bytes)) != 1:
+        raise ValueError("a tensor needs exactly one of data, b64 and bytes")
+    if tensor.data is not None:
+        return json_codec.from_json(tensor.data, dtype, tensor.shape, tensor.strides, tensor.offset)
+    if dtype is None:
+        raise ValueError("raw bytes need a dtype")
+    buffer = _raw_bytes(tensor, context)
+    if tensor.shape is None and (tensor.strides is not None or tensor.offset is not None):
+        raise ValueError("with strides or offset, give shape")
+    shape = [len(buffer) // dtype.itemsize] if tensor.shape is None else tensor.shape
+    return Array(dtype, shape, buffer, tensor.strides, tensor.offset)
+
+
+def _raw_bytes(tensor: Tensor, context: Context) -> Bytes:
+    if tensor.bytes is None:
+        try:
+            # The base64 command breaks its output into lines.
+            return base64.b64decode("".join((tensor.b64 or "").split()), validate=True)
+        except (binascii.Error, ValueError) as error:
+            raise ValueError(f"b64 is not base64: {error}") from None
+    if context.data_section is None:
+        raise ValueError(f"bytes refers to the data section of a body sent as {binary_codec.MEDIA_TYPE}")
+    return binary_codec.buffer_at(context.data_section, *tensor.bytes)
+
+
+def _number(value: Any) -> float:
+    if type(value) is str and value in NON_FINITE:
+        return NON_FINITE[value]
+    if type(value) not in (int, float):
+        raise ValueError(f"expected a number, got {show(value)}")
+    try:
+        return float(value)
+    except OverflowError:
+        raise ValueError(f"{show(value)} is too large for any dtype") from None
+
+
+def _integer(value: int) -> int:
+    if not -(2**63) <= value < 2**64:
+        raise ValueError(f"{show(value)} does not fit in 64 bits")
+    return value
+
+
+def _index_item(item: Any, context: Context) -> Any:
+    if item is None or type(item) is bool:
+        return item
+    if type(item) is int:
+        return _integer(item)
+    if item == "...":
+        return Ellipsis
+    if type(item) is str and (parts := re.match(_SLICE, item)):
+        return slice(*(None if part is None else int(part) for part in parts.groups()))
+    if type(item) is dict and item.keys() <= Slice.model_fields.keys():
+        bounds = Slice.model_validate(item)
+        return slice(bounds.start, bounds.stop, bounds.step)
+    if type(item) in (dict, list):
+        return decode_tensor(item or {"dtype": "int64", "data": []}, context)
+    raise ValueError(f'{show(item)} is not an integer, a slice such as "1:5:2", "...", null or a tensor')
+
+
+def _each(decode: Any, items: list[Any], context: Context) -> list[Any]:
+    decoded = []
+    for position, item in enumerate(items):
+        try:
+            decoded.append(decode(item, context))
+        except ValueError as error:
+            raise ItemError(position, error) from None
+    return decoded
+
+
+class ItemError(ValueError):
+    def __init__(self, position: int, cause: ValueError) -> None:
+        self.position = position
+        self.cause = cause
+
+
+def _list_argument(param: Param, value: list[Any], context: Context) -> Any:
+    accepts = param.accepts
+    holds_objects = any(type(item) is dict for item in value)
+    if Accepts.TENSORS in accepts and (holds_objects or Accepts.TENSOR not in accepts):
+        return _each(decode_tensor, value, context)
+    if Accepts.TENSOR in accepts:
+        return decode_tensor(value, context)
+    if Accepts.INTS in accepts:
+        return _integers.validate_python(value)
+    if Accepts.FLOATS in accepts:
+        return _each(lambda item, _: _number(item), value, context)
+    if Accepts.COMPLEX in accepts and len(value) == 2:
+        return complex(*map(_number, value))
+    raise ValueError(f"expected {param.expected}, got a list")
+
+
+def _text_argument(param: Param, value: str) -> Any:
+    if Accepts.DTYPE in param.accepts:
+        return decode_dtype(value)
+    if Accepts.DEVICE in param.accepts:
+        try:
+            return str(Device(value))
+        except RuntimeError as error:
+            raise ValueError(str(error)) from None
+    if param.choices and value not in param.choices:
+        raise ValueError(f"expected {param.expected}, got {show(value)}")
+    value.encode()  # refuses a lone surrogate
+    return value
+
+
+def decode_argument(param: Param, value: Any, context: Context) -> Any:
+    """A JSON value as the worker takes it. Nothing is coerced: "3" is no number, and true no dimension."""
+    accepts, kind = param.accepts, type(value)
+    if Accepts.INDEX in accepts:
+        return _each(_index_item, value if kind is list else [value], context)
+    if kind is list:
+        return _list_argument(param, value, context)
+    if kind is str and accepts & {Accepts.STRING, Accepts.DTYPE, Accepts.DEVICE}:
+        return _text_argument(param, value)
+    if kind is dict and Accepts.COMPLEX in accepts and value.keys() & {"re", "im"}:
+        parts = Complex.model_validate(value)
+        return complex(_number(parts.re), _number(parts.im))
+    if (value is None and not param.required) or (kind is bool and Accepts.BOOL in accepts):
+        return value
+    if kind is int and Accepts.INT in accepts:
+        return [_integer(value)] if param.variadic else _integer(value)
+    is_number = kind in (int, float) or (kind is str and value in NON_FINITE)
+    if is_number and accepts & {Accepts.FLOAT, Accepts.COMPLEX}:
+        return _number(value)
+    if Accepts.TENSOR in accepts and (is_number or kind in (dict, bool)):
+        return decode_tensor(value, context)
+    raise ValueError(f"expected {param.expected}, got {show(value)}")

@@ -1,0 +1,94 @@
+"""What the API process and a worker say to each other, over a socket pair of their own."""
+
+import pkgutil
+import socket
+import struct
+from typing import Any
+
+from msgspec import Struct
+
+WORKER_MODULE = "opwire_service.worker.main"
+LENGTH = struct.Struct("<Q")
+
+
+class WorkerConfig(Struct, frozen=True):
+    device: str
+    devices: tuple[str, ...]
+    threads: int | None
+    tf32: bool
+    max_response_elements: int
+
+
+def enter_worker(control: socket.socket, config: WorkerConfig) -> None:
+    """A new process starts here. The worker is found by name, so that the API never imports torch."""
+    pkgutil.resolve_name(f"{WORKER_MODULE}:main")(control, config)
+
+
+class Request(Struct, tag=True):
+    pass
+
+
+class Survey(Request):
+    """Find the devices that a `--device` value stands for, and describe the build."""
+
+    device: str
+
+
+class RunOp(Request):
+    op: str
+    args: dict[str, Any]
+
+
+class RunVjp(Request):
+    op: str
+    args: dict[str, Any]
+    wrt: list[str] | None
+    cotangent: Any
+    cotangents: list[Any] | None
+
+
+class Put(Request):
+    name: str
+    array: Any
+
+
+class Get(Request):
+    name: str
+
+
+class Delete(Request):
+    name: str
+
+
+class ListTensors(Request):
+    pass
+
+
+class BatchStep(Struct):
+    op: str
+    args: dict[str, Any]
+    result: str | list[str] | None
+
+
+class RunBatch(Request):
+    steps: list[BatchStep]
+    read: list[str]
+    free: list[str]
+
+
+class ServeStream(Request):
+    """Answered before the client's socket is passed. From then on the worker talks to the client alone."""
+
+    session: str
+    info: dict[str, Any]
+
+
+AnyRequest = Survey | RunOp | RunVjp | Put | Get | Delete | ListTensors | RunBatch | ServeStream
+
+
+class Response(Struct):
+    value: Any = None
+    error: str | None = None
+    message: str = ""
+    # Where a batch stopped.
+    step: int | None = None

@@ -1,0 +1,44 @@
+"""Starts the API: settings, then devices, then routes."""
+
+import asyncio
+import importlib.util
+import multiprocessing.forkserver
+import socket
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from opwire_service import control, serving
+from opwire_service.serving import StartupError
+
+if TYPE_CHECKING:
+    from fastapi import FastAPI
+
+
+def build_api(**options: Any) -> "FastAPI":
+    """The application. An option that is None comes from the environment or takes its default."""
+    if importlib.util.find_spec("torch") is None:
+        raise ModuleNotFoundError(name="torch")
+    # Workers fork from a process that has imported torch and run nothing: quick, and safe for CUDA.
+    # It starts first, so that torch loads there while the web stack loads here.
+    multiprocessing.forkserver.set_forkserver_preload([control.WORKER_MODULE])
+    multiprocessing.forkserver.ensure_running()
+
+    from pydantic import ValidationError
+
+    from opwire_service.api.app import create_app
+    from opwire_service.api.backend import Backend
+    from opwire_service.settings import Settings
+
+    try:
+        settings = Settings(**{name: value for name, value in options.items() if value is not None})
+    except ValidationError as error:
+        first = error.errors()[0]
+        name = str(first["loc"][-1]).upper()
+        raise StartupError(f"OPWIRE_{name} is {first['input']!r}: {first['msg'].lower()}") from None
+    return create_app(asyncio.run(Backend.discover(settings)))
+
+
+def serve_api(app: "FastAPI", listener: socket.socket, on_ready: Callable[[], None]) -> None:
+    from opwire_service.api.stream import HandOverProtocol
+
+    serving.serve(app, listener, on_ready, ws=HandOverProtocol)

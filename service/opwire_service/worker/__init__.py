@@ -1,0 +1,1 @@
+"""Runs torch, in processes of its own."""

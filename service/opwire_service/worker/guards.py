@@ -1,0 +1,91 @@
+"""Refuses the inputs on which torch would crash or silently go wrong."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from opwire.ops._op import Op
+from opwire.wire.errors import RefusedError
+
+Arguments = dict[str, Any]
+
+# These read each element before they write to its place, so `out` may be an input itself.
+_ELEMENTWISE_FAMILIES = {"arithmetic", "bitwise", "exponential", "trigonometric", "rounding", "comparison"}
+_SAFE_OVER_AN_INPUT = {"where", "cumsum", "cumprod"}
+_OVERLAP_SEARCH_BUDGET = 100_000
+
+
+def _truncating_division(args: Arguments) -> None:
+    if args.get("rounding_mode") != "trunc":
+        return
+    dtype = torch.result_type(args["input"], args["other"])
+    if dtype not in (torch.int32, torch.int64):
+        return
+    # Cast as torch will cast: 2**32 - 1 is -1 in int32.
+    dividend, divisor = (torch.as_tensor(args[name]).to(dtype) for name in ("input", "other"))
+    lowest = torch.iinfo(dtype).min
+    if ((dividend == lowest) & (divisor == -1)).any():
+        raise RefusedError(f"input {lowest} divided by other -1 overflows {dtype}, and would crash torch")
+
+
+GUARDS: dict[str, Callable[[Arguments], None]] = {"div": _truncating_division, "div_": _truncating_division}
+
+
+def tensors_in(value: Any) -> Iterator[torch.Tensor]:
+    if isinstance(value, torch.Tensor):
+        yield value
+    elif isinstance(value, list | tuple):
+        for item in value:
+            yield from tensors_in(item)
+
+
+def refuse_unsafe_out(op: Op, args: Arguments, fresh_result: Callable[[], Any]) -> None:
+    """Torch checks few ops for this, and only dense layouts: `matmul(x, x, out=x)` is silently wrong."""
+    outs = list(tensors_in(args["out"]))
+    for position, out in enumerate(outs):
+        others = [(name, t) for name, value in args.items() if name != "out" for t in tensors_in(value)]
+        others += [("another out", other) for other in outs[:position]]
+        sharing = [(name, other) for name, other in others if _share_storage(out, other)]
+        if not sharing:
+            continue
+        results = list(tensors_in(fresh_result()))
+        resized = position >= len(results) or results[position].shape != out.shape
+        elementwise = op.family in _ELEMENTWISE_FAMILIES or op.name in _SAFE_OVER_AN_INPUT
+        for name, other in sharing:
+            if resized or (_overlap(out, other) and not (elementwise and _same_elements(out, other))):
+                raise RefusedError(
+                    f"out shares memory with {name}, which {op.name} would overwrite before it has read it; "
+                    "leave out `out`, or give it memory of its own"
+                )
+
+
+def _share_storage(a: torch.Tensor, b: torch.Tensor) -> bool:
+    return a.untyped_storage() is b.untyped_storage() and a.untyped_storage().nbytes() > 0
+
+
+def _same_elements(a: torch.Tensor, b: torch.Tensor) -> bool:
+    return (a.data_ptr(), a.dtype, a.shape) == (b.data_ptr(), b.dtype, b.shape) and all(
+        size == 1 or mine == theirs
+        for size, mine, theirs in zip(a.shape, a.stride(), b.stride(), strict=True)
+    )
+
+
+def _overlap(a: torch.Tensor, b: torch.Tensor) -> bool:
+    anchor = np.empty(1, np.uint8)
+
+    def addresses(tensor: torch.Tensor) -> NDArray[Any]:
+        """An array with the tensor's layout, for NumPy to reason about. It is never read."""
+        size = tensor.element_size()
+        start = np.lib.stride_tricks.as_strided(anchor, (2, size), (int(tensor.storage_offset()) * size, 1))[
+            1
+        ]
+        strides = [stride * size for stride in tensor.stride()]
+        return np.lib.stride_tricks.as_strided(start.view(f"V{size}"), tensor.shape, strides)
+
+    try:
+        return np.shares_memory(addresses(a), addresses(b), max_work=_OVERLAP_SEARCH_BUDGET)  # type: ignore[arg-type]
+    except np.exceptions.TooHardError:
+        return True

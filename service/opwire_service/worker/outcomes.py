@@ -1,0 +1,55 @@
+"""Describes what a call did, and holds that against what the client took for granted."""
+
+from typing import Any
+
+import msgspec
+import torch
+
+from opwire.wire.messages import Meta, Outcome, Output
+from opwire_service.worker.tensors import field_names, meta_of
+
+
+def outputs_of(result: Any) -> tuple[torch.Tensor | None, ...]:
+    return result if isinstance(result, tuple) else (result,)
+
+
+def outcome_of(result: Any, given: list[torch.Tensor], watched: list[torch.Tensor]) -> Outcome:
+    positions: dict[int, int] = {}
+    families: dict[int, int] = {}
+
+    def note(position: int, tensor: torch.Tensor) -> None:
+        positions.setdefault(id(tensor), position)
+        families.setdefault(id(tensor if tensor._base is None else tensor._base), position)
+
+    known = given + watched
+    for position, tensor in enumerate(known):
+        note(position, tensor)
+    outputs: list[Output | None] = []
+    for position, output in enumerate(outputs_of(result), len(known)):
+        if output is None:
+            outputs.append(None)
+            continue
+        same_as = positions.get(id(output))
+        view_of = families.get(id(output._base)) if same_as is None and output._base is not None else None
+        outputs.append(Output(meta_of(output), same_as, view_of))
+        note(position, output)
+    fields = field_names(result) if isinstance(result, tuple) else None
+    return Outcome(tuple(outputs), fields, tuple(map(meta_of, watched)))
+
+
+def agree(predicted: Outcome, actual: Outcome) -> bool:
+    return predicted == actual or _essentials(predicted) == _essentials(actual)
+
+
+def _essentials(outcome: Outcome) -> Outcome:
+    outputs = (o and msgspec.structs.replace(o, meta=_without_idle_strides(o.meta)) for o in outcome.outputs)
+    return Outcome(tuple(outputs), outcome.fields, tuple(map(_without_idle_strides, outcome.watched)))
+
+
+def _without_idle_strides(meta: Meta) -> Meta:
+    """The stride of a dimension that is never stepped along means nothing, and varies in gradients."""
+    steps = (
+        stride * (size > 1 and 0 not in meta.shape)
+        for size, stride in zip(meta.shape, meta.strides, strict=True)
+    )
+    return msgspec.structs.replace(meta, strides=tuple(steps))

@@ -1,0 +1,138 @@
+"""Answers what the API relays from HTTP: stateless calls, and sessions whose tensors have names."""
+
+import math
+from typing import Any
+
+import torch
+
+from opwire.ops._catalogue import session_ops
+from opwire.ops._op import Op
+from opwire.wire.errors import LimitError, portable_name
+from opwire.wire.values import Handle
+from opwire_service import control
+from opwire_service.worker import environment
+from opwire_service.worker.autograd import vector_jacobian_product
+from opwire_service.worker.guards import tensors_in
+from opwire_service.worker.runner import Runner
+from opwire_service.worker.tensors import field_names, meta_of, sketch, to_array, wire_dtype
+
+
+class Requests:
+    def __init__(self, runner: Runner, config: control.WorkerConfig) -> None:
+        self._runner = runner
+        self._max_elements = config.max_response_elements
+        # What an error adds to torch's message, which names no parameter.
+        self._call: tuple[str, dict[str, Any]] | None = None
+        self._step: int | None = None
+
+    def answer(self, request: control.AnyRequest) -> control.Response:
+        self._call = self._step = None
+        try:
+            return control.Response(self._handle(request))
+        except Exception as error:
+            message = f"{self._sketch_call()}{error}"
+            return control.Response(None, portable_name(error), message, self._step)
+
+    def _sketch_call(self) -> str:
+        if self._call is None:
+            return ""
+        op, args = self._call
+        held = {
+            name: self._runner.held.get(value.key, value.key) if isinstance(value, Handle) else value
+            for name, value in args.items()
+        }
+        return f"{op}({', '.join(f'{name}={sketch(value)}' for name, value in held.items())}): "
+
+    def _handle(self, request: control.AnyRequest) -> Any:
+        runner = self._runner
+        match request:
+            case control.Survey():
+                return environment.survey(request.device)
+            case control.RunOp():
+                return self._export(runner.run(*self._begin(request.op, request.args)))
+            case control.RunVjp():
+                return self._export(self._vjp(request))
+            case control.Put():
+                runner.held[request.name] = runner.resolve(request.array)
+                return _describe(runner.held[request.name])
+            case control.Get():
+                return self._export(runner.lookup(request.name))
+            case control.Delete():
+                runner.lookup(request.name)
+                del runner.held[request.name]
+                return None
+            case control.ListTensors():
+                return {name: _describe(tensor) for name, tensor in runner.held.items()}
+            case control.RunBatch():
+                return self._batch(request)
+
+    def _begin(self, name: str, args: dict[str, Any]) -> tuple[Op, dict[str, Any]]:
+        self._call = name, args
+        return session_ops()[name], self._runner.resolve_all(args)
+
+    def _vjp(self, request: control.RunVjp) -> dict[str, Any]:
+        op, args = self._begin(request.op, request.args)
+
+        def run(args: dict[str, Any]) -> Any:
+            # Autograd allows no write into a leaf.
+            return self._runner.run(op, {**args, "input": args["input"].clone()} if op.writes else args)
+
+        weights = self._runner.resolve([request.cotangent, request.cotangents])
+        result, gradients = vector_jacobian_product(run, args, request.wrt, *weights)
+        return {"result": result, "gradients": gradients}
+
+    def _batch(self, request: control.RunBatch) -> dict[str, Any]:
+        held, made = self._runner.held, list[str]()
+        for self._step, step in enumerate(request.steps):
+            outputs = _name_outputs(step.result, self._runner.run(*self._begin(step.op, step.args)))
+            for tensor in outputs.values():
+                wire_dtype(tensor)
+            held.update(outputs.items())
+            made += outputs
+        self._call = self._step = None
+        values = self._export({name: self._runner.lookup(name) for name in request.read})
+        for name in request.free:
+            self._runner.lookup(name)
+        for name in request.free:
+            held.pop(name, None)
+        return {"tensors": {name: _describe(held[name]) for name in made if name in held}, "values": values}
+
+    def _export(self, result: Any) -> Any:
+        elements = 0
+
+        def export(value: Any) -> Any:
+            nonlocal elements
+            if isinstance(value, torch.Tensor):
+                # Empty rows count too: JSON has to write each of them.
+                elements += math.prod(max(size, 1) for size in value.shape)
+                if elements > self._max_elements:
+                    raise LimitError(
+                        f"the response would hold {elements} elements or more, "
+                        f"and max_response_elements is {self._max_elements}"
+                    )
+                return to_array(value)
+            if fields := field_names(value):
+                value = dict(zip(fields, value, strict=True))
+            if isinstance(value, dict):
+                return {name: export(item) for name, item in value.items()}
+            return None if value is None else [export(item) for item in value]
+
+        return export(result)
+
+
+def _describe(tensor: torch.Tensor) -> dict[str, Any]:
+    meta = meta_of(tensor)
+    return {"dtype": meta.dtype, "shape": meta.shape, "strides": meta.strides, "device": meta.device}
+
+
+def _name_outputs(names: str | list[str] | None, result: Any) -> dict[str, torch.Tensor]:
+    outputs = list(tensors_in(result))
+    if names is None:
+        return {}
+    if isinstance(names, str):
+        if isinstance(result, torch.Tensor):
+            return {names: result}
+        names = [f"{names}.{part}" for part in field_names(result) or range(len(outputs))]
+    if len(names) != len(outputs):
+        raise ValueError(f"result lists {len(names)} names, but the op gave {len(outputs)} tensors")
+    return dict(zip(names, outputs, strict=True))

@@ -1,0 +1,106 @@
+"""Between torch's tensors and the wire's."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+
+from opwire.wire.arrays import Array
+from opwire.wire.dtypes import DTYPES, DType
+from opwire.wire.errors import RefusedError
+from opwire.wire.messages import Meta
+
+TORCH_DTYPES: dict[DType, torch.dtype] = {dtype: getattr(torch, name) for name, dtype in DTYPES.items()}
+_WIRE_DTYPES = {theirs: ours for ours, theirs in TORCH_DTYPES.items()}
+
+
+def wire_dtype(tensor: torch.Tensor) -> DType:
+    try:
+        return _WIRE_DTYPES[tensor.dtype]
+    except KeyError:
+        raise RefusedError(
+            f"the result would be {tensor.dtype}, which opwire lacks; cast an operand to a wider dtype"
+        ) from None
+
+
+def allocate(size: int) -> tuple[torch.Tensor, memoryview]:
+    """Bytes from torch's allocator, whose 64-byte alignment decides the last bits of matrix products."""
+    buffer = torch.empty(size, dtype=torch.uint8)
+    return buffer, _memory_of(buffer)
+
+
+def _memory_of(dense: torch.Tensor) -> memoryview:
+    """Not through `numpy()`, which fixes a storage's size for good, where `out=` may have to grow it."""
+    if dense.numel() == 0:
+        return memoryview(bytearray())
+    return np.asarray(_Bytes(dense)).data
+
+
+class _Bytes:
+    """Shows a contiguous CPU tensor's memory to NumPy, and keeps the tensor alive meanwhile."""
+
+    def __init__(self, dense: torch.Tensor) -> None:
+        self._owner = dense
+        self.__array_interface__ = {
+            "version": 3,
+            "typestr": "|u1",
+            "shape": (dense.nbytes,),
+            "data": (dense.data_ptr(), False),
+        }
+
+
+def lay_out(
+    buffer: torch.Tensor,
+    dtype: DType,
+    shape: Sequence[int],
+    strides: Sequence[int],
+    offset: int,
+    device: torch.device,
+) -> torch.Tensor:
+    """A tensor over a filled buffer; the layout has been checked against it."""
+    storage = buffer.to(device).untyped_storage()
+    return torch.empty(0, dtype=TORCH_DTYPES[dtype], device=device).set_(storage, offset, shape, strides)
+
+
+def to_tensor(array: Array, device: torch.device) -> torch.Tensor:
+    buffer, memory = allocate(len(array.buffer))
+    memory[:] = array.buffer
+    return lay_out(buffer, array.dtype, array.shape, array.strides, array.offset, device)
+
+
+def to_array(tensor: torch.Tensor) -> Array:
+    """May share the tensor's memory: send it before anything else runs."""
+    dense = tensor.detach().resolve_conj().resolve_neg().contiguous().cpu()
+    return Array(wire_dtype(tensor), tensor.shape, _memory_of(dense))
+
+
+def meta_of(tensor: torch.Tensor) -> Meta:
+    try:
+        is_leaf = tensor.is_leaf
+    except RuntimeError:  # a view whose base was rewritten in a way that torch cannot differentiate
+        is_leaf = False
+    return Meta(
+        wire_dtype(tensor).name,
+        tuple(tensor.shape),
+        tensor.stride(),
+        str(tensor.device),
+        tensor.requires_grad,
+        is_leaf,
+        tensor._base is not None,
+    )
+
+
+def sketch(value: object) -> str:
+    """An argument as an error shows it: never a tensor's values."""
+    if isinstance(value, torch.Tensor):
+        return f"{str(value.dtype).removeprefix('torch.')}{list(value.shape)}"
+    if isinstance(value, Array):
+        return f"{value.dtype.name}{list(value.shape)}"
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(sketch, value[:8]))}{', ...' if len(value) > 8 else ''}]"
+    return value.name if isinstance(value, DType) else repr(value)[:60]
+
+
+def field_names(result: object) -> tuple[str, ...]:
+    """The fields of a named tuple, Python's or torch's; empty for anything else."""
+    return getattr(type(result), "__match_args__", ()) if isinstance(result, tuple) else ()
