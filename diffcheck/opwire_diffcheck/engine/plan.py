@@ -4,6 +4,7 @@ import difflib
 import zlib
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -30,26 +31,30 @@ class Plan:
     suite: Suite
     seed: int
 
+    @cached_property
     def cells(self) -> list[tuple[Check, DType]]:
         return [(check, dtype) for check in self.checks for dtype in self.dtypes if dtype in check.dtypes]
 
     def cases(self, check: Check, dtype: DType) -> Iterator[Call]:
         """A cell's cases do not depend on which other ops the run holds."""
-        partners = tuple(each for each in check.dtypes if each in self.dtypes)
-        for round_number in range(self.suite.rounds):
-            cell = zlib.crc32(f"{check.op} {dtype}".encode())
-            rng = np.random.default_rng([self.seed, cell, round_number])
-            draw = Draw(rng, dtype, check.dtypes, partners, self.suite.thorough and round_number == 0)
-            for inputs in check.inputs:
-                try:
-                    with np.errstate(all="ignore"):
-                        calls = list(inputs(draw))
-                except Exception as error:
-                    raise CheckError(f"cannot make inputs for {check.op} in {dtype}: {error!r}") from error
-                yield from calls
+        for number in range(self.suite.rounds):
+            yield from self._round(check, dtype, number)
 
     def count(self) -> int:
-        return sum(1 for cell in self.cells() for _ in self.cases(*cell))
+        """Generators give as many cases in every round, so the second round stands for all the later ones."""
+        first = sum(len(self._round(*cell, 0)) for cell in self.cells)
+        later = self.suite.rounds - 1
+        return first + (later and later * sum(len(self._round(*cell, 1)) for cell in self.cells))
+
+    def _round(self, check: Check, dtype: DType, number: int) -> list[Call]:
+        rng = np.random.default_rng([self.seed, zlib.crc32(f"{check.op} {dtype}".encode()), number])
+        partners = tuple(each for each in check.dtypes if each in self.dtypes)
+        draw = Draw(rng, dtype, check.dtypes, partners, self.suite.thorough and number == 0)
+        try:
+            with np.errstate(all="ignore"):
+                return [call for inputs in check.inputs for call in inputs(draw)]
+        except Exception as error:
+            raise CheckError(f"cannot make inputs for {check.op} in {dtype}: {error!r}") from error
 
 
 def make_plan(
@@ -70,7 +75,7 @@ def make_plan(
         SUITES[suite],
         seed,
     )
-    if not plan.cells():
+    if not plan.cells:
         raise CheckError(f"nothing to check: {', '.join(ops)} cannot take {', '.join(dtypes)}")
     return plan
 

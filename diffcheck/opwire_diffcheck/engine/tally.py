@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,12 @@ _SUMMARIES = {
 }
 
 
+@dataclass(frozen=True)
+class CellResult:
+    cell: Cell
+    findings: list[tuple[Finding, Example]]
+
+
 class Tally:
     def __init__(self, check: Check, dtype: DType) -> None:
         self._check = check
@@ -50,17 +57,13 @@ class Tally:
             if kept is None or _size(failure.example) < _size(kept[1].example):
                 self._smallest[failure.cause] = judgement.verdict, failure
 
-    def shrink_examples(self, shrink: Callable[[Failure], Failure]) -> None:
-        self._smallest = {cause: (verdict, shrink(it)) for cause, (verdict, it) in self._smallest.items()}
-
-    def cell(self) -> Cell:
-        counts = dict(self._counts)
-        return Cell(
-            self._check.family, self._check.op, self._dtype, counts, self._known_cases, self._worst_ulp
+    def result(self, shrink: Callable[[Failure], Failure]) -> CellResult:
+        check = self._check
+        cell = Cell(check.family, check.op, self._dtype, self._counts, self._known_cases, self._worst_ulp)
+        smallest = self._smallest.values()
+        return CellResult(
+            cell, [(self._finding(verdict, it), shrink(it).example) for verdict, it in smallest]
         )
-
-    def findings(self) -> list[tuple[Finding, Example]]:
-        return [(self._finding(verdict, it), it.example) for verdict, it in self._smallest.values()]
 
     def _finding(self, verdict: Verdict, failure: Failure) -> Finding:
         cause, defect = failure.cause, failure.defect

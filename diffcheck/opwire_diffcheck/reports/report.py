@@ -48,10 +48,12 @@ def _describe(value: Any) -> str:
     match value:
         case np.ndarray() if value.ndim == 0:
             return f"{value.dtype}({value[()]!s})"
+        case np.ndarray() if (
+            value.ndim == 1 < value.size and value.tobytes() == value[:1].tobytes() * value.size
+        ):
+            return f"{value.dtype}([{value[0]!s}] * {value.size})"
         case np.ndarray() if value.ndim == 1 and value.size <= _MOST_SHOWN:
             return f"{value.dtype}([{', '.join(map(str, value))}])"
-        case np.ndarray() if value.ndim == 1 and value.tobytes() == value[:1].tobytes() * value.size:
-            return f"{value.dtype}([{value[0]!s}] * {value.size})"
         case np.ndarray():
             return f"<{value.dtype} of shape {'x'.join(map(str, value.shape))}>"
         case list() | tuple():

@@ -6,45 +6,42 @@ from contextlib import contextmanager
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
-from rich.table import Table
 from rich.text import Text
 
-from opwire_diffcheck.records import Finding, Verdict
+from opwire_diffcheck.records import Cell, Finding, Verdict
 from opwire_diffcheck.reports.report import Report, describe_call
 
 _MOST_LISTED = 20
+_MOST_NAMED = 4
 
 
 @contextmanager
-def progress_bar(total: int) -> Iterator[Callable[[str], None]]:
-    """Gives a function to call after each case, with its op. Shows only on a terminal."""
+def progress_bar(total: int) -> Iterator[Callable[[Cell], None]]:
+    """Gives a function to call with each finished cell. Shows only on a terminal."""
     console = Console(stderr=True)
     columns = BarColumn(), MofNCompleteColumn(), TimeElapsedColumn(), TextColumn("{task.description}")
-    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as progress:
-        task = progress.add_task("", total=total)
-        yield lambda op: progress.update(task, advance=1, description=op)
+    # Without a thread to refresh it, the process stays safe to fork.
+    progress = Progress(
+        *columns, console=console, auto_refresh=False, transient=True, disable=not console.is_terminal
+    )
+    task = progress.add_task("", total=total)
+
+    def advance(cell: Cell) -> None:
+        is_another_op = cell.op != progress.tasks[0].description
+        progress.update(task, advance=sum(cell.counts.values()), description=cell.op, refresh=is_another_op)
+
+    with progress:
+        yield advance
 
 
 def print_summary(report: Report) -> None:
     """What matters most comes last, where the eye lands."""
-    console = Console(markup=False, highlight=False, emoji=False)
+    console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+    run = report.run
     _print_known(console, [finding for finding, _ in report.findings if finding.known])
     _print_new(console, report)
-    run = report.run
-    seconds = (run.updated_at - run.started_at).total_seconds()
-    ops = len({cell.op for cell in report.cells})
-    known_cases = sum(cell.known_cases for cell in report.cells)
-    counts = [
-        f"{number:,} {verdict}"
-        + (f" ({known_cases:,} known)" if verdict is Verdict.MISMATCH and known_cases else "")
-        for verdict, number in run.counts.items()
-        if number
-    ]
-    console.print(f"Run {run.id} on {run.target}: {run.suite} suite, seed {run.seed}", soft_wrap=True)
-    console.print(
-        f"{_count(run.finished_cases, 'case')} of {_count(ops, 'op')} in {seconds:.1f} s: {', '.join(counts) or 'none finished'}",
-        soft_wrap=True,
-    )
+    console.print(f"Run {run.id} on {run.target}: {run.suite} suite, seed {run.seed}")
+    console.print(_totals(report))
     if run.new_findings:
         console.print(
             f"{_count(run.new_findings, 'new finding')}, {run.known_findings} known", style="bold red"
@@ -53,15 +50,28 @@ def print_summary(report: Report) -> None:
         console.print(f"No new findings, {run.known_findings} known", style="bold green")
 
 
+def _totals(report: Report) -> str:
+    run = report.run
+    counts = {verdict: f"{number:,} {verdict}" for verdict, number in run.counts.items() if number}
+    if known_cases := sum(cell.known_cases for cell in report.cells):
+        counts[Verdict.MISMATCH] += f" ({known_cases:,} known)"
+    cases, ops = _count(run.finished_cases, "case"), _count(len({cell.op for cell in report.cells}), "op")
+    seconds = (run.updated_at - run.started_at).total_seconds()
+    return f"{cases} of {ops} in {seconds:.1f} s: {', '.join(counts.values()) or 'none finished'}"
+
+
 def _print_known(console: Console, findings: list[Finding]) -> None:
     ops_by_summary: dict[str, dict[str, None]] = defaultdict(dict)
     for finding in findings:
         ops_by_summary[finding.summary][finding.op] = None
-    table = Table("Known defect", "Seen in", box=None, pad_edge=False)
-    for summary, ops in ops_by_summary.items():
-        table.add_row(summary, Text(" ".join(ops), "yellow"))
     if findings:
-        console.print(table, "")
+        console.print("Known defects of torch", style="bold")
+        for summary, ops in ops_by_summary.items():
+            names = [*ops][:_MOST_NAMED] + (
+                [f"{len(ops) - _MOST_NAMED} more"] if len(ops) > _MOST_NAMED else []
+            )
+            console.print(Text.assemble("  ", (", ".join(names), "yellow"), f": {summary}"))
+        console.print()
 
 
 def _print_new(console: Console, report: Report) -> None:
@@ -71,9 +81,7 @@ def _print_new(console: Console, report: Report) -> None:
             (finding.id, "bold red"), f"  {finding.summary} ({_count(finding.cases, 'case')})"
         )
         detail = "".join(letter if letter.isprintable() else "?" for letter in example.detail)
-        console.print(
-            title, f"  {describe_call(finding.op, example)}", f"  {detail}\n", sep="\n", soft_wrap=True
-        )
+        console.print(title, f"  {describe_call(finding.op, example)}", f"  {detail}\n", sep="\n")
     if len(new) > _MOST_LISTED:
         console.print(f"... and {len(new) - _MOST_LISTED} more; see them with --json or `opwire dashboard`\n")
 

@@ -26,7 +26,9 @@ class ModuleTarget:
         self._module = module
         self._timeout = timeout or _CALL_SECONDS
         self._child: _Child | None = None
-        self.environment = self._running().environment
+
+    def environment(self) -> Mapping[str, Any]:
+        return self._running().environment
 
     def call(self, op: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Outcome:
         try:
@@ -40,6 +42,9 @@ class ModuleTarget:
             case ("raised", message):
                 return Raised(message)
         return Unsupported()
+
+    def forked(self) -> None:
+        self._child = None
 
     def close(self) -> None:
         if self._child:

@@ -1,7 +1,6 @@
 """Turns the text of `--target` into a target."""
 
 from opwire_diffcheck.errors import CheckError
-from opwire_diffcheck.targets.module import ModuleTarget
 from opwire_diffcheck.targets.protocol import Target
 from opwire_diffcheck.targets.server import OwnServerTarget, ServerTarget
 
@@ -13,5 +12,7 @@ def open_target(text: str | None, timeout: float | None = None) -> Target:
     if text.startswith(("http://", "https://")):
         return ServerTarget(text, timeout)
     if text.startswith("python:"):
+        from opwire_diffcheck.targets.module import ModuleTarget  # brings ml_dtypes, which is slow to import
+
         return ModuleTarget(text.removeprefix("python:"), timeout)
     raise CheckError(f"unknown target {text!r}; give http://HOST:PORT, https://HOST:PORT or python:MODULE")

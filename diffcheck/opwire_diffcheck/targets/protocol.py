@@ -34,11 +34,16 @@ Outcome: TypeAlias = Returned | Raised | Unsupported | Crashed
 
 class Target(Protocol):
     name: str
-    environment: Mapping[str, Any]
     runs_torch: bool
     """Whether torch's known defects apply."""
 
+    def environment(self) -> Mapping[str, Any]:
+        """Versions and settings, as JSON. Waits until the target is ready."""
+
     def call(self, op: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Outcome:
         """Leaves the arguments unchanged. Raises CheckError if the target is gone for good."""
+
+    def forked(self) -> None:
+        """Called in a forked process, which must reach the backend by a connection of its own."""
 
     def close(self) -> None: ...

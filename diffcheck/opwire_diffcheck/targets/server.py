@@ -1,13 +1,14 @@
 """An opwire server as the target, reached through the Python client."""
 
+import re
 import select
 import subprocess
 import sys
 import tempfile
+import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
-from urllib.parse import urlsplit
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,18 +31,21 @@ class ServerTarget:
         self._url = url
         self._timeout = timeout or _CALL_SECONDS
         self._session: opwire.Session | None = None
-        self.environment: Mapping[str, Any] = self._connected().info
-        parts = urlsplit(url)  # the store must not keep a password or a token
-        self.name = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
+        # The store must not keep a password or a token.
+        self.name = re.sub(r"(?<=//)[^/]*@|[?#].*", "", url)
+
+    def environment(self) -> Mapping[str, Any]:
+        return self._connected().info
 
     def call(self, op: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Outcome:
         session = self._connected()
         if op not in session.ops:
             return Unsupported()
         try:
-            uploaded: dict[int, opwire.Tensor] = {}
-            result = session.call(op, *_remote(args, session, uploaded), **_remote(kwargs, session, uploaded))
-            return Returned(tuple(map(_local, result if isinstance(result, tuple | list) else [result])))
+            with warnings.catch_warnings(action="ignore"):  # torch warns of some inputs that are meant
+                args, kwargs = _remote((args, kwargs), session, uploaded={})
+                result = session.call(op, *args, **kwargs)
+                return Returned(tuple(map(_local, result if isinstance(result, tuple | list) else [result])))
         except (opwire.SessionLostError, opwire.ConnectError) as error:
             self._disconnect()
             return Crashed(str(error))
@@ -50,30 +54,39 @@ class ServerTarget:
         except (RuntimeError, IndexError, TypeError, ValueError, ArithmeticError) as error:
             return Raised(f"{type(error).__name__}: {error}".partition("\n")[0])
 
+    def forked(self) -> None:
+        self._session = None
+
     def close(self) -> None:
         self._disconnect()
+
+    def _address(self) -> str:
+        return self._url
 
     def _connected(self) -> opwire.Session:
         if self._session is None:
             try:
-                self._session = opwire.connect(self._url, default=False)
+                self._session = opwire.connect(self._address(), default=False, timeout=self._timeout)
             except (opwire.ConnectError, ValueError) as error:
                 raise CheckError(str(error)) from error
-            self._session.timeout = self._timeout
         return self._session
 
     def _disconnect(self) -> None:
         session, self._session = self._session, None
         if session is not None:
-            session.close()
+            # An interrupted call leaves work in the queue, and its fate no longer matters.
+            with suppress(Exception):
+                session.timeout = _EXIT_SECONDS
+                session.close()
 
 
 class OwnServerTarget(ServerTarget):
-    """A server that lives as long as the check does."""
+    """A server that lives as long as the check does. It starts in the background, and is waited for when first needed."""
 
     def __init__(self, timeout: float | None = None) -> None:
+        super().__init__("", timeout)
+        self.name = "local server"
         self._log = tempfile.TemporaryFile("w+", errors="replace")  # noqa: SIM115  (closed in close)
-        self._session = None
         self._server = subprocess.Popen(
             [
                 sys.executable,
@@ -87,25 +100,24 @@ class OwnServerTarget(ServerTarget):
                 "0",
                 "--stop-with-stdin",
             ],
-            stdin=subprocess.PIPE,
+            stdin=subprocess.PIPE,  # closes if this process is killed, which stops the server
             stdout=subprocess.PIPE,
             stderr=self._log,
             text=True,
             start_new_session=True,  # Ctrl-C is for this process to handle
         )
-        try:
-            super().__init__(self._await_url(), timeout)
-        except BaseException:
-            self.close()
-            raise
-        self.name = "local server"
 
     def close(self) -> None:
         super().close()
         with self._log, self._server:
+            self._server.terminate()
             with suppress(subprocess.TimeoutExpired):
-                self._server.communicate(timeout=_EXIT_SECONDS)  # closes its stdin
+                self._server.wait(_EXIT_SECONDS)
             self._server.kill()
+
+    def _address(self) -> str:
+        self._url = self._url or self._await_url()
+        return self._url
 
     def _await_url(self) -> str:
         output = self._server.stdout
