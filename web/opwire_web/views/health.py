@@ -1,0 +1,36 @@
+"""A run's outcome in a few words."""
+
+from dataclasses import dataclass
+
+from opwire_diffcheck.reports.report import Report
+from opwire_diffcheck.store import Run, Status, Store, Verdict
+from opwire_web.views.states import State, state_of_finding
+from opwire_web.views.wording import counted
+
+
+@dataclass(frozen=True)
+class Health:
+    state: State
+    headline: str
+    caveat: str | None
+    """Why the run cannot vouch for its target."""
+    new_findings: int
+    """Faults of the target alone: the harness's own are left out."""
+    is_running: bool
+
+
+def health_of(run: Run, store: Store) -> Health:
+    new = run.new_findings
+    if run.counts[Verdict.ERROR]:
+        new = sum(state_of_finding(finding) is State.NEW for finding in store.findings(run.id))
+    is_running = run.status is Status.RUNNING
+    caveat = None if is_running else Report(run, [], []).problem
+    if new:
+        state, headline = State.NEW, counted(new, "new finding") + (" so far" if is_running else "")
+    elif is_running:
+        state, headline = State.NOT_RUN, "Checking"
+    elif caveat:
+        state, headline = State.ERROR, "Inconclusive"
+    else:
+        state, headline = State.PASS, "No new findings"
+    return Health(state, headline, caveat, new, is_running)
