@@ -12,6 +12,8 @@ import numpy as np
 
 from opwire_diffcheck.checks import Call, Check, Expected, Property
 from opwire_diffcheck.checks.kit.dtypes import (
+    BOOL,
+    INT64,
     Array,
     DType,
     format_of,
@@ -99,12 +101,16 @@ def vocabulary(check: Check, call: Call, expected: Expected | Property, actual: 
         if isinstance(expected, Expected):
             excess = np.abs(names["actual"] - expected.value) - allowed_error(expected)
             names |= {"excess": excess, "error": expected.error}
-    return names | {name: widen(it) if isinstance(it, np.ndarray) else it for name, it in given.items()}
+    return names | {name: _as_numbers(it) if isinstance(it, np.ndarray) else it for name, it in given.items()}
 
 
 def equal_parts(left: Array, right: Array) -> Any:
     """Equal in both parts, where 0 equals -0 and NaN equals NaN."""
     return same(left.real, right.real) & same(left.imag, right.imag)
+
+
+def _as_numbers(tensor: Array) -> Array:
+    return tensor.astype(INT64) if tensor.dtype == BOOL else widen(tensor)
 
 
 def _typed_like(original: Any, value: Any) -> Any:

@@ -81,7 +81,7 @@ class ServerTarget:
 
 
 class OwnServerTarget(ServerTarget):
-    """A server that lives as long as the check does. It starts in the background, and is waited for when first needed."""
+    """A server that lives as long as the check. It starts in the background, and is awaited on first use."""
 
     def __init__(self, timeout: float | None = None) -> None:
         super().__init__("", timeout)

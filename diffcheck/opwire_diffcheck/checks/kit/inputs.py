@@ -45,7 +45,7 @@ def tensors(draw: Draw) -> Iterator[Array]:
     yield draw.special(7, share=1)
     yield offset(draw.special(SHORT))
     yield transposed(draw.ordinary(5, 14))
-    yield broadcast(stepped(draw.ordinary(2, 3)), 4)
+    yield broadcast(stepped(draw.tied(2, 3)), 4)
     yield draw.spread(LONG)
 
 

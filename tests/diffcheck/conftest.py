@@ -1,0 +1,39 @@
+import numpy as np
+import pytest
+
+from opwire_diffcheck.engine.judge import judge
+from opwire_diffcheck.engine.known import torch_defects
+from opwire_diffcheck.engine.registry import built_in_checks
+from opwire_diffcheck.targets.protocol import Returned
+
+
+class Answering:
+    """A target whose outputs are given."""
+
+    def __init__(self, *outputs):
+        self.outputs = tuple(map(np.asarray, outputs))
+
+    def call(self, op, args, kwargs):
+        return Returned(self.outputs)
+
+
+@pytest.fixture(scope="session")
+def checks():
+    return built_in_checks()
+
+
+@pytest.fixture(scope="session")
+def causes(checks):
+    """Why these outputs are wrong for this call. Empty if they are right."""
+
+    def find(op, call, *outputs, on_torch=False):
+        judgement = judge(checks[op], call, Answering(*outputs), torch_defects() if on_torch else ())
+        return {failure.cause for failure in judgement.failures}
+
+    return find
+
+
+@pytest.fixture(autouse=True)
+def overflow_quietly():
+    with np.errstate(all="ignore"):
+        yield
