@@ -91,16 +91,14 @@ def _complaints(error: ValueError, where: Location, keys: list[str]) -> Iterator
         elif entry["type"] == "missing":
             yield _path(place), "is required"
         elif entry["type"] == "extra_forbidden":
-            known = keys if keys and len(entry["loc"]) == 1 else _KEYS.get(error.title, [])
-            listing = f"; the keys are {', '.join(known)}" if known else ""
-            yield _path(place), f"is not a known key{did_you_mean(str(place[-1]), known) or listing}"
+            is_own = bool(keys) and len(entry["loc"]) == 1
+            hint = did_you_mean(str(place[-1]), keys if is_own else values.Tensor.model_fields)
+            listing = f"; the keys are {', '.join(keys)}" if is_own else ""
+            yield _path(place), f"is not a known key{hint or listing}"
         elif entry["type"] == "model_type":
             yield _path(place), f"expected a JSON object, got {show(entry['input'])}"
         else:
             yield _path(place), f"{entry['msg'].removeprefix('Input ')}, got {show(entry['input'])}"
-
-
-_KEYS = {model.__name__: list(model.model_fields) for model in (values.Tensor, values.Complex)}
 
 
 def _path(location: Location) -> str:

@@ -17,7 +17,7 @@ from opwire.wire.dtypes import as_dtype
 Upload = Callable[[Any], Tensor]
 
 _NUMBER_KINDS = {bool: Accepts.BOOL, int: Accepts.INT, float: Accepts.FLOAT, complex: Accepts.COMPLEX}
-_OPERAND = frozenset({Accepts.FLOAT, Accepts.COMPLEX})
+_OPERAND = frozenset({Accepts.FLOAT, Accepts.COMPLEX, Accepts.TENSOR})
 _LARGEST = 2**63 - 1
 
 
@@ -64,7 +64,7 @@ def _argument(param: Param, value: Any, upload: Upload) -> Any:
         return value
     else:
         number = _number(value)
-        if accepts & _OPERAND or _NUMBER_KINDS[type(number)] in accepts:
+        if not accepts.isdisjoint(_NUMBER_KINDS.values()):  # which kinds go together is torch's to say
             return [number] if param.variadic else number
     raise _MismatchError
 

@@ -2,8 +2,8 @@
 
 import threading
 import weakref
-from collections.abc import Hashable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Hashable, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from opwire.ops._catalogue import stream_ops
@@ -37,7 +37,7 @@ class Executor:
         self._lock = threading.Lock()
         self._next_handle = 0
         self._kinds = Kinds()
-        # Tensors whose metadata or gradient was set on trust since the last reply.
+        # Tensors whose metadata or gradient is taken on trust until the next reply: a call may fail half way.
         self._on_trust: weakref.WeakValueDictionary[int, Tensor] = weakref.WeakValueDictionary()
 
     encoded_handle = staticmethod(values.encoded_handle)
@@ -69,9 +69,11 @@ class Executor:
 
     def ask(self, command: messages.AnyCommand, answer_type: type[T] | Any = Any) -> T:
         """A read: the place where the failure of a queued command comes to light."""
-        with self._waiting():
-            answer: T = self.queue.ask(command, answer_type)
-            self.queue.raise_earlier_failure()
+        return self._exclusively(self._read, command, answer_type)
+
+    def _read(self, command: messages.AnyCommand, answer_type: type[T] | Any) -> T:
+        answer: T = self.queue.ask(command, answer_type)
+        self.queue.raise_earlier_failure()
         return answer
 
     def read(self, tensor: TensorState) -> Array:
@@ -91,10 +93,12 @@ class Executor:
         return Tensor._held_by(self, handle, meta)
 
     def set_default_dtype(self, dtype: DType) -> None:
-        with self._waiting():
+        def switch() -> None:
             self.queue.ask(messages.SetDefaultDtype(dtype.name), Any)
             self.default_dtype = dtype
             self._kinds.forget()
+
+        self._exclusively(switch)
 
     def close(self) -> None:
         """Lets the queue finish first, so that no failure goes unseen."""
@@ -126,8 +130,7 @@ class Executor:
         unwanted: frozenset[int] = frozenset(),
     ) -> Any:
         """Takes normalised arguments. An output may turn out to be one of `watch`, and keeps its identity."""
-        with self._waiting():
-            return self._call(op, given, list(watch), outline, unwanted)
+        return self._exclusively(self._call, op, given, list(watch), outline, unwanted)
 
     def _call(
         self,
@@ -162,14 +165,14 @@ class Executor:
         call = messages.Call(
             *self.queue.trace(), op.name, wire, handles, self._next_handle, recording, unwanted
         )
+        if written or outline or op.name in ("set_grad", "set_data"):
+            self._on_trust.update((tensor._id, tensor) for tensor in known)
         kind = self._kinds.find(key, unwanted) or obvious_kind(op, given)
         if kind is None:
             kind = self._learn(call, key)
         else:
             call.kind, call.predicted = kind.serial, True
             self.queue.put(call)
-            if written or outline or op.name in ("set_grad", "set_data"):
-                self._on_trust.update((tensor._id, tensor) for tensor in known)
 
         outcome = kind.outcome
         records = any(output and not output.meta.is_leaf for output in outcome.outputs)
@@ -209,16 +212,18 @@ class Executor:
             tensor._meta = meta
         return candidates[len(known) :]
 
-    @contextmanager
-    def _waiting(self) -> Iterator[None]:
-        with self._lock:
-            self.queue.saw_failures = None
-            try:
-                yield
-            finally:
-                if self.queue.saw_failures is not None:
-                    self._settle()
-        self.queue.show_warnings()
+    def _exclusively(self, work: Callable[..., T], *args: Any) -> T:
+        """Runs work that may wait for a reply, and then deals with what the reply told of."""
+        try:
+            with self._lock:
+                self.queue.saw_failures = None
+                try:
+                    return work(*args)
+                finally:
+                    if self.queue.saw_failures is not None:
+                        self._settle()
+        finally:
+            self.queue.show_warnings()
 
     def _settle(self) -> None:
         """A reply has come. If it told of a failure, what was taken on trust is looked up again."""

@@ -20,7 +20,7 @@ class finfo:
         exponent_bits, fraction_bits = _FLOAT_FORMATS[part.name]
         bias = 2 ** (exponent_bits - 1) - 1
         self.dtype = part.name
-        self.bits = 8 * as_dtype(type).itemsize
+        self.bits = 8 * part.itemsize
         self.eps = math.ldexp(1, -fraction_bits)
         self.max = math.ldexp(2 - self.eps, bias)
         self.min = -self.max

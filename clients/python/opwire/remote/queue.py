@@ -32,7 +32,7 @@ class OpQueue:
         self.dropped: deque[int] = deque()
         self.round_trips: Counter[tuple[str, int]] = Counter()
         self.ended: str | None = None
-        # Whether the last reply told of a queued command that had failed. None between replies.
+        # Whether the last reply told of a command that failed. None between replies.
         self.saw_failures: bool | None = None
         self._url = url
         self._commands: list[msgspec.Raw] = []
@@ -73,7 +73,7 @@ class OpQueue:
                 raise WireError(f"a reply came for batch {reply.number}, which nobody waits on")
             answer: Any = None if reply.failure else self._decode(reply.value, answer_type)
         self._warnings += reply.warnings
-        self.saw_failures = bool(reply.earlier_failures)
+        self.saw_failures = bool(reply.earlier_failures or reply.failure)
         for failure in reply.earlier_failures:
             self._failures.setdefault((failure.serial, failure.thread), failure)
         if reply.failure is not None:

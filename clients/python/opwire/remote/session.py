@@ -32,13 +32,13 @@ class Memory(NamedTuple):
     """What a session holds on the server."""
 
     tensors: int
-    # Each storage counted once, optimiser state included. What autograd saved shows only in the RSS.
+    # Each storage counted once, optimiser state included. What autograd saved shows in the RSS alone.
     tensor_bytes: int
     worker_rss_bytes: int
 
 
 class Session:
-    """A worker on a server, and the tensors that it holds. `opwire.connect` makes one. Threads may share it."""
+    """A worker on a server, and its tensors. `opwire.connect` makes one. Threads may share it."""
 
     __module__ = "opwire"
 

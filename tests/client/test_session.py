@@ -1,0 +1,218 @@
+"""Connections, the queue, late errors, lifetime and threads."""
+
+import gc
+import os
+import socket
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+import opwire
+from opwire.wire import messages
+from servers import is_running, wait_until
+
+
+def next_line():
+    return f"{__file__}:{sys._getframe(1).f_lineno + 1}"
+
+
+def python(program, **env):
+    return subprocess.run(
+        [sys.executable, "-c", program], capture_output=True, text=True, env={**os.environ, **env}
+    )
+
+
+def test_only_the_first_call_of_a_kind_and_a_read_wait(session):
+    x = opwire.tensor([0.0])
+    for step in range(1000):
+        adding = next_line()
+        x = x + float(step)
+    reading = next_line()
+    assert x.item() == 499500
+    assert session.round_trip_lines() == {adding: 1, reading: 1}
+
+
+def test_scalars_that_are_equal_but_promote_differently(session):
+    x = opwire.tensor([True])
+    assert [(x + one).dtype for one in (True, 1, 1.0) * 2] == [opwire.bool, opwire.int64, opwire.float32] * 2
+    assert [len(opwire.arange(0, 1, step)) for step in (0.5, 0.25)] == [2, 4]
+
+
+def test_more_kinds_than_either_end_remembers(session):
+    x = opwire.zeros(1)
+    for size in [*range(messages.MAX_KINDS + 5), 2, messages.MAX_KINDS + 2]:
+        assert x.expand(size).shape == (size,)
+    session.synchronize()
+
+
+def test_a_wrong_prediction_is_an_error_and_never_a_value(session):
+    assert (opwire.ones(2) * 2).shape == (2,)
+    three = opwire.ones(3)
+    three._meta = opwire.ones(2)._meta
+    with pytest.raises(RuntimeError, match="differ from those of an earlier call"):
+        (three * 2).tolist()
+
+
+@pytest.fixture
+def pick(session):
+    """A call that is queued, and fails for a bad index."""
+    x = opwire.tensor([10, 20])
+    x.index_select(0, opwire.tensor([0])).add_(1)
+    return lambda index: x.index_select(0, opwire.tensor([index]))
+
+
+def test_a_late_error_names_its_op_and_line_and_the_session_goes_on(pick):
+    bad = pick(5)
+    derived, good = bad.add_(1), pick(1)
+    with pytest.raises(
+        IndexError, match=rf"in index_select, queued at {__file__}:{pick.__code__.co_firstlineno}\)"
+    ):
+        good.tolist()
+    assert good.tolist() == [20]
+    with pytest.raises(IndexError, match="in index_select"):
+        derived.tolist()
+
+
+def test_an_op_on_a_failed_result_is_never_skipped_in_silence(session, pick):
+    total = opwire.tensor([0])
+    total += pick(0)
+    bad = pick(5)
+    with pytest.raises(IndexError):
+        session.synchronize()
+    total += bad
+    with pytest.raises(IndexError, match="in index_select"):
+        total.tolist()
+    assert total.tolist() == [10]
+
+
+def test_a_late_error_goes_to_the_thread_that_queued_it(session, pick):
+    pick(5)
+    with ThreadPoolExecutor(1) as other:
+        assert other.submit(lambda: pick(1).item()).result() == 20
+    with pytest.raises(IndexError):
+        session.synchronize()
+
+
+def test_the_late_error_of_a_thread_that_has_ended_is_not_lost(session, pick):
+    thread = threading.Thread(target=pick, args=(5,))
+    thread.start()
+    thread.join()
+    with pytest.raises(IndexError):
+        session.close()
+
+
+def test_a_script_that_never_reads_still_hears_of_its_error(server_url):
+    finished = python("import opwire as t\nfor d in (1, 0):\n    t.tensor([1]) // d", OPWIRE_URL=server_url)
+    assert "ZeroDivisionError (in floor_divide, queued at <string>:3)" in finished.stderr
+
+
+def test_torchs_warnings_reach_the_caller(session):
+    with pytest.warns(UserWarning, match="was resized") as caught:
+        opwire.neg(opwire.ones(3), out=opwire.ones(2))
+    assert caught[0].filename == __file__
+
+
+def test_dropped_tensors_are_freed_and_a_view_keeps_its_storage(session):
+    x = opwire.zeros(1000)
+    view = x[:1]
+    del x
+    assert session.memory().tensor_bytes == 4000
+    del view
+    assert session.memory()[:2] == (0, 0)
+
+
+def test_threads_share_a_session(session):
+    shared = opwire.zeros(1, requires_grad=True)
+
+    def work(number):
+        x = opwire.tensor([0.0])
+        for _ in range(200):
+            with opwire.set_grad_enabled(number % 2 == 0):
+                x = x.detach() + number + shared
+            assert x.requires_grad == (number % 2 == 0)
+            if number == 0:
+                gc.collect(0)
+                assert x.item() == 0
+        return x.item()
+
+    with ThreadPoolExecutor(6) as pool:
+        assert list(pool.map(work, range(6))) == [200 * number for number in range(6)]
+
+
+def test_tensors_of_two_sessions_do_not_mix(session, server_url):
+    mine = opwire.ones(1)
+    with opwire.connect(server_url) as other:
+        theirs = opwire.ones(1)
+        for mix in (
+            lambda: mine + theirs,
+            lambda: opwire.cat([mine, theirs]),
+            lambda: mine[theirs.long() - 1],
+        ):
+            with pytest.raises(RuntimeError, match="two sessions"):
+                mix()
+        assert (other.tensor(mine) + theirs).item() == 2
+        assert (mine * 2).session is session
+    assert opwire.default_session() is session
+    with pytest.raises(opwire.SessionLostError, match="closed"):
+        theirs.tolist()
+    assert "closed" in repr(theirs)
+
+
+@pytest.mark.parametrize("ending", ["session.close()", "os._exit(1)"])
+def test_closing_or_losing_the_client_ends_its_worker(server, ending):
+    program = (
+        f"import os, opwire; session = opwire.connect({server.url!r}); print(flush=True); input(); {ending}"
+    )
+    before = server.descendants()
+    with subprocess.Popen(
+        [sys.executable, "-c", program], stdin=subprocess.PIPE, stdout=subprocess.PIPE
+    ) as client:
+        client.stdout.readline()
+        (worker,) = server.descendants() - before
+        client.communicate(b"\n")
+    wait_until(lambda: not is_running(worker))
+
+
+def test_a_forked_child_leaves_its_parents_session_alone(server_url):
+    program = """
+import os, sys, opwire
+x = opwire.ones(1)
+if os.fork() == 0:
+    try:
+        x.item()
+    except opwire.SessionLostError:
+        print(opwire.zeros(1).item())
+    sys.exit()
+os.wait()
+print(x.item())
+"""
+    assert python(program, OPWIRE_URL=server_url).stdout.split() == ["0.0", "1.0"]
+
+
+@pytest.mark.parametrize("spelling", ["{}/", " {} "])
+def test_addresses_as_people_type_them(server_url, spelling):
+    for url in (server_url, server_url.removeprefix("http://")):
+        with opwire.connect(spelling.format(url)) as session:
+            assert "sign" in session.ops
+
+
+def test_addresses_with_no_server_behind_them(server_url):
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        with pytest.raises(
+            opwire.ConnectError, match=r"no opwire server answers at .* \(Connection refused\)"
+        ):
+            opwire.connect(f"http://127.0.0.1:{unused.getsockname()[1]}")
+    with pytest.raises(opwire.ConnectError, match="is it an opwire server"):
+        opwire.connect(f"{server_url}/docs")
+    with pytest.raises(opwire.ConnectError, match="not a server's address"):
+        opwire.connect("ftp://127.0.0.1")
+
+
+def test_a_protocol_mismatch_names_both_versions(server_url, monkeypatch):
+    monkeypatch.setattr(messages, "PROTOCOL", 99)
+    with pytest.raises(opwire.ConnectError, match="speaks protocol 1 and this client 99"):
+        opwire.connect(server_url)

@@ -1,0 +1,101 @@
+import json
+import math
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from opwire.wire import binary_codec, json_codec, values
+from opwire.wire.arrays import Array
+from opwire.wire.dtypes import DTYPES
+from opwire.wire.errors import WireError
+from strategies import arrays, assert_same_values
+
+each_dtype = pytest.mark.parametrize("dtype", DTYPES)
+
+
+def through_json(original):
+    text = json_codec.dumps(Array.from_numpy(original))
+    json.loads(text, parse_constant=pytest.fail)
+    document = json_codec.loads(text)
+    return json_codec.from_json(document["data"], DTYPES[document["dtype"]], document["shape"]).to_numpy()
+
+
+@each_dtype
+@settings(max_examples=60)
+@given(data=st.data())
+def test_json_returns_every_value(dtype, data):
+    original = data.draw(arrays(dtype))
+    assert_same_values(through_json(original), original)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+def test_json_returns_all_16_bit_floats(dtype):
+    original = np.arange(2**16, dtype=np.uint16).view(dtype)
+    assert_same_values(through_json(original), original)
+
+
+@each_dtype
+@settings(max_examples=60)
+@given(data=st.data())
+def test_binary_form_returns_every_bit(dtype, data):
+    originals = [data.draw(arrays(dtype)), data.draw(arrays(dtype))]
+    body = binary_codec.dumps([Array.from_numpy(original) for original in originals])
+    header, section = binary_codec.loads(body)
+    assert (len(body) - len(section)) % 64 == 0
+    for entry, original in zip(header, originals, strict=True):
+        assert entry["bytes"][0] % 64 == 0
+        buffer = binary_codec.buffer_at(section, *entry["bytes"])
+        decoded = Array(DTYPES[entry["dtype"]], entry["shape"], buffer).to_numpy()
+        assert (decoded.dtype, decoded.shape) == (original.dtype, original.shape)
+        assert decoded.tobytes() == original.tobytes()
+
+
+@each_dtype
+@settings(max_examples=40)
+@given(data=st.data())
+def test_msgpack_keeps_bits_and_strides(dtype, data):
+    original = data.draw(arrays(dtype))
+    decoded = values.decoder(object).decode(values.encode(Array.from_numpy(original))).to_numpy()
+    assert decoded.tobytes() == original.tobytes()
+    if original.size and min(original.strides, default=0) >= 0:
+        assert decoded.strides == original.strides
+
+
+def test_what_lies_between_strided_elements_is_not_sent():
+    assert bytes(Array.from_numpy(np.array([1, 99, 2, 99], np.uint8)[::2]).buffer) == b"\1\0\2"
+
+
+def test_big_endian_arrays_keep_their_values():
+    assert Array.from_numpy(np.array([1, 256], ">i4")).to_numpy().tolist() == [1, 256]
+
+
+@pytest.mark.parametrize("dtype", ["float32", "complex64"])
+def test_the_highest_rank_survives(dtype):
+    original = np.ones((1,) * 64, dtype)
+    assert_same_values(through_json(original), original)
+
+
+@pytest.mark.parametrize(
+    ("data", "dtype"),
+    [([True], "bool"), ([True, 2], "int64"), ([1, 2.0], "float32"), ([1, "NaN"], "float32"), ([], "float32")],
+)
+def test_dtype_is_what_torch_tensor_picks(data, dtype):
+    assert json_codec.from_json(data).dtype.name == dtype
+
+
+def test_negative_zero_written_as_an_integer_keeps_its_sign():
+    assert [math.copysign(1, value) for value in json_codec.loads(b"[-0, 0, -0.0, 1e-0]")] == [-1, 1, -1, 1]
+
+
+def test_narrow_floats_are_rounded_once():
+    assert json_codec.from_json([65519.999], DTYPES["float16"]).to_numpy().tolist() == [65504]
+    just_over_a_tie = 1 + 2**-8 + 2**-40
+    assert json_codec.from_json([just_over_a_tie], DTYPES["bfloat16"]).to_numpy().tolist() == [1 + 2**-7]
+
+
+@pytest.mark.parametrize("body", [b"", b"OPW1", b"JSON\0\0\0\0", b"OPW1\xff\0\0\0{}", b"OPW1\1\0\0\0{"])
+def test_a_broken_binary_body_is_refused(body):
+    with pytest.raises(WireError):
+        binary_codec.loads(body)
