@@ -14,8 +14,8 @@ class Cause:
     findings_by_op: dict[str, list[Finding]] = field(default_factory=dict)
 
     @property
-    def size(self) -> int:
-        return sum(map(len, self.findings_by_op.values()))
+    def findings(self) -> list[Finding]:
+        return [finding for of_op in self.findings_by_op.values() for finding in of_op]
 
 
 def by_urgency(findings: Iterable[Finding]) -> list[Finding]:
@@ -37,4 +37,9 @@ def group_findings(findings: Iterable[Finding]) -> dict[State, list[Cause]]:
         causes = groups.setdefault(state_of_finding(finding), {})
         cause = causes.setdefault(finding.summary, Cause(finding.summary))
         cause.findings_by_op.setdefault(finding.op, []).append(finding)
-    return {state: list(causes.values()) for state, causes in groups.items()}
+    return {state: sorted(causes.values(), key=_weight, reverse=True) for state, causes in groups.items()}
+
+
+def _weight(cause: Cause) -> tuple[bool, int]:
+    """Crashes lead, then the causes that reach furthest."""
+    return any(finding.verdict is Verdict.CRASH for finding in cause.findings), len(cause.findings)

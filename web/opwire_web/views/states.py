@@ -10,7 +10,7 @@ class State(Enum):
 
     NEW = "✕", "New finding"
     ERROR = "!", "Harness error"
-    KNOWN = "◆", "Known defect"
+    KNOWN = "◆", "Known finding"
     PASS = "✓", "Pass"
     PARTIAL = "◐", "Pass, partly unsupported"
     UNSUPPORTED = "⊘", "Unsupported"

@@ -1,12 +1,14 @@
 """A finding's inputs and results, cut down to what a page can hold."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import groupby
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from opwire_diffcheck.layout import misalignment
 from opwire_diffcheck.records import Example
 from opwire_web.views.numbers import Number, distance, spell
 
@@ -14,6 +16,7 @@ _GRID_ROWS = 12
 _GRID_COLUMNS = 8
 _MOST_ARGUMENTS = 24
 _MOST_COMPARED = 32
+_FEWEST_FOLDED = 4
 
 Array = NDArray[Any]
 Index = tuple[int, ...]
@@ -57,6 +60,7 @@ class Comparison:
     layout: str
     size: int
     wrong: int
+    shown: int
     input_names: list[str]
     """The inputs that have the result's shape, and so can stand beside it."""
     elements: list[Element]
@@ -99,8 +103,25 @@ def compare_results(example: Example) -> Comparison | None:
             allowed=f"{allowed:.3g}" if 0 < allowed < np.inf else "",
         )
 
-    elements = [element(_index(position, actual.shape)) for position in _telling_positions(differs)]
-    return Comparison(_type(actual), actual.size, int(differs.sum()), list(inputs), elements)
+    elements = {position: element(_index(position, actual.shape)) for position in _telling_positions(differs)}
+    return Comparison(
+        _type(actual), actual.size, int(differs.sum()), len(elements), list(inputs), list(_folded(elements))
+    )
+
+
+def _folded(elements: dict[int, Element]) -> Iterator[Element]:
+    """Like neighbours become one row: an input for a vector kernel is often one value, repeated."""
+    # Position less rank stays the same for as long as positions are consecutive.
+    keyed = [
+        ((position - rank, replace(element, index="")), element)
+        for rank, (position, element) in enumerate(elements.items())
+    ]
+    for _, pairs in groupby(keyed, key=lambda pair: pair[0]):
+        alike = [element for _, element in pairs]
+        if len(alike) < _FEWEST_FOLDED:
+            yield from alike
+        else:
+            yield replace(alike[0], index=f"{alike[0].index} to {alike[-1].index}")
 
 
 def _telling_positions(differs: Array) -> list[int]:
@@ -134,6 +155,8 @@ def _grid(array: Array, focus: int) -> Grid:
     layout = _type(array)
     if not array.flags.c_contiguous:
         layout += f", strides {[stride // array.itemsize for stride in array.strides]}"
+    if offset := misalignment(array):
+        layout += f", offset {offset}"
     if array.size == 0:
         return Grid(layout, 0, [])
     width = array.shape[-1] if array.ndim > 1 else _GRID_COLUMNS
