@@ -226,6 +226,11 @@ def test_a_known_element_does_not_hide_its_neighbour(causes):
     assert causes("cosh", call, f32(inf, inf), on_torch=True) == {"exp-overflows", "infinity"}
 
 
+def test_a_loss_of_accuracy_excuses_neither_a_lost_infinity_nor_a_zeros_sign(causes):
+    assert causes("pow", Call(bf16(inf), 3), bf16(1), on_torch=True) == {"lost-infinity"}
+    assert causes("erf", Call(bf16(-0.0)), bf16(0.0), on_torch=True) == {"zero-sign"}
+
+
 @pytest.mark.parametrize("text", ["x.real", "x[0]", "(lambda: 1)()", "[1]"])
 def test_a_condition_is_not_python(text):
     with pytest.raises(ValueError, match="cannot hold"):

@@ -100,7 +100,9 @@ def vocabulary(check: Check, call: Call, expected: Expected | Property, actual: 
         names |= {"EPS": limits.eps, "TINY": limits.tiny, "SMALLEST": limits.smallest, "MAX": limits.max}
         if isinstance(expected, Expected):
             excess = np.abs(names["actual"] - expected.value) - allowed_error(expected)
-            names |= {"excess": excess, "error": expected.error}
+            # NaN fails every comparison, so a limit on the excess excuses no infinity and no zero's sign.
+            names["excess"] = np.where((excess > 0) & np.isfinite(excess), excess, np.nan)
+            names["error"] = expected.error
     return names | {name: _as_numbers(it) if isinstance(it, np.ndarray) else it for name, it in given.items()}
 
 

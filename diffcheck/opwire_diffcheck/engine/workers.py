@@ -1,6 +1,6 @@
 """Runs a plan's cells, here or in several processes.
 
-Both ways yield each cell's result when it is done, and None now and then while work goes on.
+Both ways yield the cells' results in the plan's order, and None now and then while work goes on.
 """
 
 import multiprocessing
@@ -50,10 +50,11 @@ def in_processes(plan: Plan, target: Target, jobs: int) -> Generator[CellResult 
     context = multiprocessing.get_context("fork")
     pool = ProcessPoolExecutor(jobs, context, _start_worker, (plan, target, lifeline, held_end))
     try:
-        waiting = {pool.submit(_work, number) for number in range(len(plan.cells))}
-        while waiting:
-            done, waiting = wait(waiting, _SECONDS_BETWEEN_LOOKS)
-            yield from (_received(*future.result()) for future in done) if done else [None]
+        futures = [pool.submit(_work, number) for number in range(len(plan.cells))]
+        for future in futures:
+            while not wait([future], _SECONDS_BETWEEN_LOOKS).done:
+                yield None
+            yield _received(*future.result())
     except BrokenProcessPool as error:
         raise CheckError("one of the check's own processes was killed") from error
     finally:
