@@ -12,14 +12,17 @@ BROWSER_NAMES = ("chromium", "chromium-browser", "google-chrome", "google-chrome
 PATIENCE_MS = 60_000
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def browser():
+    """One for each module: while Playwright runs, `asyncio.run` fails in other tests."""
     path = os.environ.get("OPWIRE_CHROMIUM") or next(filter(None, map(shutil.which, BROWSER_NAMES)), None)
     if path is None:
         pytest.skip("no Chromium: put one on PATH, or name it in OPWIRE_CHROMIUM")
     expect.set_options(timeout=PATIENCE_MS)
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=["--disable-background-networking"])
+        chromium = playwright.chromium.launch(executable_path=path, args=["--disable-background-networking"])
+        yield chromium
+        chromium.close()
 
 
 @pytest.fixture
@@ -77,7 +80,7 @@ class Dashboard:
         return f"{self.finish(run_id)}/findings/neg-float32"
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="session")
 def dashboard(tmp_path_factory):
     folder = tmp_path_factory.mktemp("dashboard")
     (folder / "torch.py").write_text("raise ImportError('the dashboard must work without torch')")

@@ -55,7 +55,8 @@ def test_the_first_check_ends_with_the_server_and_blames_nobody(db):
 def test_the_apis_reference_runs_its_example(page, up_with_a_run):
     page.goto(up_with_a_run.url)
     page.get_by_role("link", name="API").click()
-    operation = page.locator(".opblock").filter(has=page.locator('[data-path="/v1/ops/abs"]'))
+    page.get_by_placeholder("Filter by tag").fill("arithmetic")
+    operation = page.locator('.opblock:has([data-path="/v1/ops/abs"])')
     operation.locator(".opblock-summary-control").click()
     operation.get_by_role("button", name="Try it out").click()
     operation.get_by_role("button", name="Execute").click()
