@@ -91,6 +91,24 @@ def test_a_recorded_write_through_one_view_shows_in_the_flags_of_all():
     assert_same_under_both(program)
 
 
+def test_whether_an_early_view_is_a_leaf_depends_on_writes_to_its_base():
+    def program(lib):
+        found = []
+        for write_before, write_after in [(False, False), (True, False), (False, True), (False, False)]:
+            base = lib.zeros(2)
+            view = base[0]
+            if write_before:
+                base.add_(1)
+            base.requires_grad_()
+            if write_after:
+                with lib.no_grad():
+                    base.add_(1)
+            found.append((view.contiguous(), view.is_leaf))
+        return found
+
+    assert_same_under_both(program)
+
+
 def test_grad_modes():
     def program(lib):
         x = leaf(lib, 1.0)

@@ -195,7 +195,7 @@ class Twins(RuleBasedStateMachine):
             assert_twins(remote, local)
             assert remote.is_contiguous() == local.is_contiguous()
             with contextlib.suppress(RuntimeError):  # torch refuses to say, for some rewritten views
-                assert remote.is_leaf == local.is_leaf
+                assert local.is_leaf == remote.is_leaf
                 assert_twins(remote.grad, local.grad)
 
 

@@ -15,6 +15,8 @@ from opwire.wire.messages import Inspect, Memory
 def inspect(tensor: torch.Tensor, command: Inspect) -> str | int | None:
     if command.what == "storage_offset":
         return int(tensor.storage_offset())
+    if command.what == "is_leaf":
+        return tensor.is_leaf
     if command.what == "grad_fn":
         return None if tensor.grad_fn is None else type(tensor.grad_fn).__name__
     # Torch's own text, so that only what is shown crosses the wire.

@@ -42,14 +42,16 @@ def agree(predicted: Outcome, actual: Outcome) -> bool:
 
 
 def _essentials(outcome: Outcome) -> Outcome:
-    outputs = (o and msgspec.structs.replace(o, meta=_without_idle_strides(o.meta)) for o in outcome.outputs)
-    return Outcome(tuple(outputs), outcome.fields, tuple(map(_without_idle_strides, outcome.watched)))
+    outputs = (o and msgspec.structs.replace(o, meta=_essential_meta(o.meta)) for o in outcome.outputs)
+    return Outcome(tuple(outputs), outcome.fields, tuple(map(_essential_meta, outcome.watched)))
 
 
-def _without_idle_strides(meta: Meta) -> Meta:
-    """The stride of a dimension that is never stepped along means nothing, and varies in gradients."""
-    steps = (
-        stride * (size > 1 and 0 not in meta.shape)
-        for size, stride in zip(meta.shape, meta.strides, strict=True)
-    )
-    return msgspec.structs.replace(meta, strides=tuple(steps))
+def _essential_meta(meta: Meta) -> Meta:
+    """Leaves out what may vary between calls of one kind, and that the client does not rely on.
+
+    The stride of a dimension that is never stepped along varies in gradients, and whether a view is a leaf
+    depends on the writes to its base.
+    """
+    stepped = (size > 1 and 0 not in meta.shape for size in meta.shape)
+    strides = tuple(stride * used for stride, used in zip(meta.strides, stepped, strict=True))
+    return msgspec.structs.replace(meta, strides=strides, is_leaf=meta.is_leaf or meta.is_view)

@@ -22,14 +22,16 @@ def load_kernel(op: Op) -> Function:
     if kernel is None:
         raise NotImplementedError(f"op {op.name} has a signature, but no opwire.kernels entry point")
     defaults = {name: param.default for name, param in op.params.items() if not param.required}
-    defaults.pop("out", None)
 
     def call(*required: Any, **options: Any) -> Any:
         # No library stands behind a plugin to apply its defaults, so the signature's apply.
         args = {**dict(zip(op.required, required, strict=True)), **defaults, **options}
         if backward is None:
-            return kernel(**args)
-        return _WithBackward.apply(kernel, backward, args, *tensors_in(list(args.values())))  # type: ignore[no-untyped-call]
+            result = kernel(**args)
+        else:
+            tensors = tensors_in(list(args.values()))
+            result = _WithBackward.apply(kernel, backward, args, *tensors)  # type: ignore[no-untyped-call]
+        return op.own_result_type(*result) if op.own_result_type else result
 
     return call
 

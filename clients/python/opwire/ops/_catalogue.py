@@ -37,6 +37,8 @@ def plugin_functions() -> Mapping[str, object]:
             raise TypeError(f"{where} must be a function under @op, and have that op's name")
         if op.name in built_in() or op.name in functions or not op.name.isidentifier():
             raise TypeError(f"{where} needs a name that is an identifier and that no other op has")
+        if op.has_in_place or op.writes or "out" in op.params:
+            raise TypeError(f"{where} cannot be in place or take `out`: a plugin's op returns new tensors")
         functions[op.name] = function
     return functions
 

@@ -5,7 +5,7 @@ import functools
 import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Protocol, TypeVar, cast
+from typing import Any, Protocol, TypeVar, cast, get_type_hints
 
 from opwire.ops._params import Accepts, Param, read_params
 
@@ -52,6 +52,12 @@ class Op:
     @functools.cached_property
     def in_place(self) -> "Op":
         return dataclasses.replace(self, name=f"{self.name}_", has_in_place=False, writes=True)
+
+    @functools.cached_property
+    def own_result_type(self) -> Any:
+        """The NamedTuple that a plugin's signature returns. Built-in ops take torch's names."""
+        returns = get_type_hints(self.signature).get("return")
+        return returns if self.family == "plugin" and hasattr(returns, "_fields") else None
 
     @property
     def doc(self) -> str:

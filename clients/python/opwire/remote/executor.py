@@ -69,7 +69,8 @@ class Executor:
 
     def ask(self, command: messages.AnyCommand, answer_type: type[T] | Any = Any) -> T:
         """A read: the place where the failure of a queued command comes to light."""
-        return self._exclusively(self._read, command, answer_type)
+        answer: T = self._exclusively(self._read, command, answer_type)
+        return answer
 
     def _read(self, command: messages.AnyCommand, answer_type: type[T] | Any) -> T:
         answer: T = self.queue.ask(command, answer_type)
@@ -143,15 +144,20 @@ class Executor:
         wire, parts, tensors = arguments.encode(op, given)
         recording = grad_mode.is_grad_enabled()
         written = _written_by(op, given)
-        if written and (op.name == "requires_grad_" or (recording and any(t.requires_grad for t in tensors))):
-            watch += _leaves_sharing_memory(written)
+        foreseeable = not (op.sized_by_values and op.sized_by_values(given))
+        if op.name == "requires_grad_":
+            # What becomes of its views depends on the writes since each was made.
+            watch += _sharing_a_base(written)
+            foreseeable = not (watch and written[0]._root is None)
+        elif written and recording and any(tensor.requires_grad for tensor in tensors):
+            watch += [tensor for tensor in _sharing_a_base(written) if tensor._meta.is_leaf]
         known = tensors + watch
         if any(tensor._executor is not self for tensor in known):
             raise RuntimeError(
                 f"{op.name}() was given tensors of two sessions; copy one across with session.tensor(t)"
             )
         key = None
-        if not (op.sized_by_values and op.sized_by_values(given)) and (not outline or outline.fingerprint):
+        if foreseeable and (not outline or outline.fingerprint):
             key = (
                 op,
                 recording,
@@ -184,7 +190,9 @@ class Executor:
             graph.record(op, given, label, parents, outputs, known, written if recording else [])
         if outcome.fields is None:
             return outputs[0]
-        return named_tuple(op.name, outcome.fields)(*outputs) if outcome.fields else tuple(outputs)
+        if not outcome.fields:
+            return tuple(outputs)
+        return (op.own_result_type or named_tuple(op.name, outcome.fields))(*outputs)
 
     def _learn(self, call: messages.Call, key: Hashable | None) -> Kind:
         call.kind = None if key is None else self._kinds.next_serial()
@@ -251,12 +259,12 @@ def _written_by(op: Op, given: dict[str, Any]) -> list[Tensor]:
     return [tensor for tensor in (target if type(target) is list else [target]) if isinstance(tensor, Tensor)]
 
 
-def _leaves_sharing_memory(written: list[Tensor]) -> list[Tensor]:
+def _sharing_a_base(written: list[Tensor]) -> list[Tensor]:
     """A write that autograd records changes the flags of every view of the same base."""
     found = {}
     for target in written:
         root = target if target._root is None else target._root
         for member in (root, *(root._views or {}).values()):
-            if member._meta.is_leaf and member is not target:
+            if member is not target:
                 found[member._id] = member
     return list(found.values())

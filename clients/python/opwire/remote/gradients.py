@@ -44,7 +44,7 @@ def _run(
     in_place = {
         position
         for position, tensor in enumerate(receivers)
-        if tensor.is_leaf and tensor._grad is not None and not args["create_graph"]
+        if tensor._meta.is_leaf and tensor._grad is not None and not args["create_graph"]
     }
     earlier = {p: t._grad for p, t in enumerate(receivers) if t._grad is not None and p not in in_place}
     outline = outline.along_with(tuple(earlier))

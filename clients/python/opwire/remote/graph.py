@@ -40,7 +40,6 @@ def own_node(tensor: "Tensor") -> Node | None:
         return None
     if tensor._node is None:
         tensor._node = Node()
-    if tensor._meta.is_leaf and tensor._node.keeper is None:
         tensor._node.keeper = weakref.ref(tensor)
     return tensor._node
 
@@ -79,7 +78,7 @@ def record(
     rewritten = set(map(id, written))
     untouched = set(map(id, inputs)) - rewritten
     for position, output in enumerate(outputs):
-        if output is None or output.is_leaf or id(output) in untouched:
+        if output is None or output._meta.is_leaf or id(output) in untouched:
             continue
         nodes = [(output, Node((kind, position), parents, scalars, op.branching_backward))]
         if id(output) in rewritten and output._root is not None:

@@ -74,6 +74,9 @@ class TensorState(TensorBase):
 
     @property
     def is_leaf(self) -> bool:
+        if self._root is not None and self._root.requires_grad:
+            # Any write to its base, an optimiser's too, can give such a view a history.
+            return bool(self._executor.inspect(self, "is_leaf"))
         return self._meta.is_leaf
 
     @property

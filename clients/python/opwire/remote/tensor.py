@@ -173,7 +173,7 @@ class Tensor(Reading, OpMethods, Operators):
 
     @property
     def grad(self) -> "Tensor | None":
-        if self._grad is None and not self.is_leaf and not graph.keeps_gradient(self):
+        if self._grad is None and not self._meta.is_leaf and not graph.keeps_gradient(self):
             message = "a tensor that is not a leaf gets a .grad only after retain_grad()"
             warnings.warn(message, UserWarning, stacklevel=caller_stacklevel())
         return self._grad
@@ -185,7 +185,8 @@ class Tensor(Reading, OpMethods, Operators):
 
     @property
     def grad_fn(self) -> GradFn | None:
-        return None if self.is_leaf else GradFn(self._executor.inspect(self, "grad_fn"))
+        name = self._executor.inspect(self, "grad_fn") if self.requires_grad else None
+        return None if name is None else GradFn(name)
 
     def retain_grad(self) -> None:
         """Keep this tensor's gradient in `.grad` although it is not a leaf."""

@@ -114,7 +114,7 @@ class Read(Command):
 
 class Inspect(Command):
     tensor: int
-    what: Literal["repr", "grad_fn", "storage_offset"]
+    what: Literal["repr", "grad_fn", "is_leaf", "storage_offset"]
     print_options: dict[str, Any] = {}
 
 
