@@ -1,0 +1,64 @@
+"""The docs' examples run as written, and the docs keep up with the code."""
+
+import doctest
+import os
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from opwire.ops import catalogue
+from opwire_service.api.problems import Kind
+from opwire_service.settings import Limits, Settings
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if blocks(page, "pycon")], ids=lambda page: page.name
+)
+def test_python_examples(page, session, monkeypatch):
+    monkeypatch.setenv("OPWIRE_URL", session.url)
+    examples = doctest.DocTestParser().get_doctest("\n".join(blocks(page, "pycon")), {}, page.name, None, 0)
+    assert doctest.DocTestRunner().run(examples).failed == 0
+
+
+@pytest.mark.skipif(not shutil.which("curl"), reason="needs curl")
+@pytest.mark.parametrize(
+    "block", [b for page in PAGES for b in blocks(page, "console") if "$ curl" in b], ids=len
+)
+def test_curl_examples(block, server_url):
+    lines = block.replace("localhost:8000", server_url).splitlines()
+    script = "; echo\n".join(line[2:] for line in lines if line.startswith("$ "))
+    printed = subprocess.check_output(["sh", "-c", script], text=True, env={**os.environ, "no_proxy": "*"})
+    assert printed.split() == [line for line in lines if not line.startswith("$ ")]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in [
+                re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings
+            ]
+
+
+def test_every_setting_and_error_type_is_documented():
+    server, http = ((ROOT / "docs" / name).read_text() for name in ("server.md", "http.md"))
+    names = (Settings.model_fields.keys() | Limits.model_fields.keys()) - {"limits"}
+    assert [name for name in names if f"`OPWIRE_{name.upper()}`" not in server] == []
+    assert [kind for kind in Kind if f"`{kind.type.rpartition(':')[2]}`" not in http] == []
+
+
+def test_the_readme_counts_the_ops():
+    assert f"{len(catalogue())} ops" in PAGES[0].read_text()
