@@ -43,7 +43,7 @@ class Run:
 
 @dataclass(frozen=True)
 class Cell:
-    """All the cases of one op in one dtype."""
+    """All the cases of one op in one dtype, for its values or for its gradient."""
 
     family: str
     op: str
@@ -54,6 +54,8 @@ class Cell:
     """How many of the failing cases fail for known reasons alone."""
     worst_ulp: float | None
     """The largest finite error, failing elements included. None where no float was compared."""
+    aspect: str = "values"
+    """Or "gradient"."""
 
 
 @dataclass(frozen=True)
@@ -70,6 +72,7 @@ class Finding:
     reason: str | None
     """Why a known finding happens."""
     cases: int
+    aspect: str = "values"
 
 
 @dataclass(frozen=True)
@@ -89,3 +92,4 @@ class Example:
     """The absolute error that each element was allowed. None where the result must be exact."""
     detail: str = ""
     """The worst element or the target's error message, in a line."""
+    form: str = "plain"

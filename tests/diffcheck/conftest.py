@@ -4,10 +4,10 @@ import pytest
 from opwire_diffcheck.engine.judge import judge
 from opwire_diffcheck.engine.known import torch_defects
 from opwire_diffcheck.engine.registry import built_in_checks
-from opwire_diffcheck.targets.protocol import Returned
+from opwire_diffcheck.targets.protocol import Returned, Target
 
 
-class Answering:
+class Answering(Target):
     """A target whose outputs are given."""
 
     def __init__(self, *outputs):

@@ -15,7 +15,7 @@ from opwire_diffcheck.engine.known import torch_defects
 from opwire_diffcheck.engine.plan import make_plan
 from opwire_diffcheck.errors import CheckError
 from opwire_diffcheck.packing import pack
-from opwire_diffcheck.targets.protocol import Returned
+from opwire_diffcheck.targets.protocol import Returned, Target
 from opwire_diffcheck.targets.server import ServerTarget
 
 OPS = sorted(registry.built_in_checks())
@@ -27,7 +27,7 @@ def torch_target(server_url):
         yield target
 
 
-class Spoiled:
+class Spoiled(Target):
     """Torch, except for the last element of one output. A random op gives only ones."""
 
     def __init__(self, target, output):

@@ -9,6 +9,7 @@ from opwire_diffcheck.checks import Call, Check, Expected, Property
 from opwire_diffcheck.checks.kit.dtypes import Array
 from opwire_diffcheck.engine.compare import Comparison, as_expectation, compare
 from opwire_diffcheck.engine.examples import with_results
+from opwire_diffcheck.engine.forms import request
 from opwire_diffcheck.engine.known import KnownDefect, vocabulary
 from opwire_diffcheck.errors import CheckError
 from opwire_diffcheck.records import Example, Verdict
@@ -35,7 +36,7 @@ class Judgement:
 def judge(check: Check, call: Call, target: Target, defects: Sequence[KnownDefect] = ()) -> Judgement:
     try:
         with np.errstate(all="ignore"):
-            return _judge(check, call, target, defects)
+            return _judge(target.adapt(check), call, target, defects)
     except CheckError:
         raise
     except Exception as error:
@@ -43,13 +44,13 @@ def judge(check: Check, call: Call, target: Target, defects: Sequence[KnownDefec
 
 
 def _judge(check: Check, call: Call, target: Target, defects: Sequence[KnownDefect]) -> Judgement:
-    outcome = target.call(check.op, call.args, call.kwargs)
+    outcome = target.call(*request(check, call))
     if isinstance(outcome, Unsupported):
         return Judgement(Verdict.UNSUPPORTED)
     if isinstance(outcome, Crashed):
         return _failed(Verdict.CRASH, "crash", check, call, outcome.message)
 
-    answer = check.reference(*call.args, **call.kwargs)
+    answer = check.reference(*call.args, **call.plain.kwargs)
     several = isinstance(answer, tuple)
     expectations = [as_expectation(each) for each in (answer if isinstance(answer, tuple) else [answer])]
     if isinstance(outcome, Raised):
@@ -65,7 +66,9 @@ def _judge(check: Check, call: Call, target: Target, defects: Sequence[KnownDefe
         comparison = compare(expected, actual)
         errors.append(comparison.worst_ulp)
         for cause, wrong, defect in _attributed(check, call, expected, actual, comparison, defects):
-            example = Example(check.name_arguments(call), call.kwargs, number if several else None)
+            example = Example(
+                check.name_arguments(call), call.kwargs, number if several else None, form=call.form.value
+            )
             failures.append(Failure(cause, with_results(example, expected, actual, wrong), defect))
     worst = max((error for error in errors if error is not None), default=None)
     return Judgement(Verdict.MISMATCH if failures else Verdict.PASS, tuple(failures), worst)
@@ -73,7 +76,12 @@ def _judge(check: Check, call: Call, target: Target, defects: Sequence[KnownDefe
 
 def _failed(verdict: Verdict, cause: str, check: Check, call: Call, detail: str) -> Judgement:
     return Judgement(
-        verdict, (Failure(cause, Example(check.name_arguments(call), call.kwargs, detail=detail)),)
+        verdict,
+        (
+            Failure(
+                cause, Example(check.name_arguments(call), call.kwargs, detail=detail, form=call.form.value)
+            ),
+        ),
     )
 
 
@@ -105,9 +113,9 @@ def _attributed(
     """Gives each wrong element to the first known defect that explains it. The rest keep their cause."""
     elements = [wrong for wrong in comparison.faults.values() if wrong is not None]
     unexplained = np.any(elements, axis=0)
-    candidates = [defect for defect in defects if elements and defect.applies_to(check.op, actual.dtype)]
+    candidates = [defect for defect in defects if elements and defect.applies_to(check, actual.dtype)]
     right_answers = [expected, *(expected.alternatives if isinstance(expected, Expected) else ())]
-    vocabularies = [vocabulary(check, call, answer, actual) for answer in right_answers if candidates]
+    vocabularies = [vocabulary(check, call.plain, answer, actual) for answer in right_answers if candidates]
     for defect in candidates:
         described = np.any([defect.explains(names) for names in vocabularies], axis=0)
         if (explained := unexplained & described).any():

@@ -41,9 +41,14 @@ class KnownDefect:
     when: ast.expr
     summary: str
     reason: str
+    aspect: str = "values"
 
-    def applies_to(self, op: str, dtype: DType) -> bool:
-        return op in self.ops and (not self.dtypes or dtype.name in self.dtypes)
+    def applies_to(self, check: Check, dtype: DType) -> bool:
+        return (
+            check.op in self.ops
+            and check.aspect == self.aspect
+            and dtype.name in (self.dtypes or [dtype.name])
+        )
 
     def explains(self, names: dict[str, Any]) -> Array:
         """Which elements meet the condition."""
@@ -67,6 +72,7 @@ def parse_defects(text: str) -> tuple[KnownDefect, ...]:
             when=ast.parse(f"({entry['when']})", mode="eval").body,
             summary=entry["summary"],
             reason=" ".join(entry["reason"].split()),
+            aspect=entry.get("aspect", "values"),
         )
         for entry in document["defect"]
     )

@@ -33,7 +33,8 @@ class Plan:
 
     @cached_property
     def cells(self) -> list[tuple[Check, DType]]:
-        return [(check, dtype) for check in self.checks for dtype in self.dtypes if dtype in check.dtypes]
+        both = [each for check in self.checks for each in (check, check.gradient) if each is not None]
+        return [(check, dtype) for check in both for dtype in self.dtypes if dtype in check.dtypes]
 
     def cases(self, check: Check, dtype: DType) -> Iterator[Call]:
         """A cell's cases do not depend on which other ops the run holds."""
@@ -63,6 +64,7 @@ def make_plan(
     dtypes: Sequence[str] = (),
     suite: str = "quick",
     seed: int = 0,
+    exhaustive: bool = False,
 ) -> Plan:
     """No ops means all of them, and likewise no dtypes."""
     named = {dtype.name: dtype for dtype in ALL}

@@ -59,7 +59,15 @@ class Tally:
 
     def result(self, shrink: Callable[[Failure], Failure]) -> CellResult:
         check = self._check
-        cell = Cell(check.family, check.op, self._dtype, self._counts, self._known_cases, self._worst_ulp)
+        cell = Cell(
+            check.family,
+            check.op,
+            self._dtype,
+            self._counts,
+            self._known_cases,
+            self._worst_ulp,
+            check.aspect.value,
+        )
         smallest = self._smallest.values()
         return CellResult(
             cell, [(self._finding(verdict, it), shrink(it).example) for verdict, it in smallest]
@@ -68,7 +76,9 @@ class Tally:
     def _finding(self, verdict: Verdict, failure: Failure) -> Finding:
         cause, defect = failure.cause, failure.defect
         return Finding(
-            id=f"{self._check.op}-{self._dtype}-{cause}",
+            id="-".join(
+                [self._check.op, self._dtype, *["gradient"] * (self._check.aspect == "gradient"), cause]
+            ),
             op=self._check.op,
             dtype=self._dtype,
             verdict=verdict,
@@ -77,6 +87,7 @@ class Tally:
             known=defect is not None,
             reason=defect.reason if defect else None,
             cases=self._cases_by_cause[cause],
+            aspect=self._check.aspect.value,
         )
 
 

@@ -30,6 +30,7 @@ cells = sa.Table(
     sa.Column("run_id", sa.ForeignKey("runs.id", ondelete="CASCADE"), primary_key=True),
     sa.Column("op", sa.String(128), primary_key=True),
     sa.Column("dtype", sa.String(16), primary_key=True),
+    sa.Column("aspect", sa.String(16), primary_key=True),
     sa.Column("family", sa.String(64), nullable=False),
     *(sa.Column(f"{verdict}_cases", sa.BigInteger, nullable=False) for verdict in Verdict),
     sa.Column("known_cases", sa.BigInteger, nullable=False),
@@ -49,5 +50,6 @@ findings = sa.Table(
     sa.Column("known", sa.Boolean, nullable=False),
     sa.Column("reason", sa.Text),
     sa.Column("cases", sa.BigInteger, nullable=False),
+    sa.Column("aspect", sa.String(16), nullable=False),
     sa.Column("example", sa.LargeBinary, nullable=False),
 )

@@ -47,8 +47,18 @@ class Store:
         column = schema.cells.c
         query = schema.cells.select().where(_is_run(column.run_id, run_id))
         return [
-            Cell(row["family"], row["op"], row["dtype"], _counts(row), row["known_cases"], row["worst_ulp"])
-            for row in self._rows(query.order_by(column.family, column.op, column.dtype))
+            Cell(
+                row["family"],
+                row["op"],
+                row["dtype"],
+                _counts(row),
+                row["known_cases"],
+                row["worst_ulp"],
+                row["aspect"],
+            )
+            for row in self._rows(
+                query.order_by(column.family, column.op, column.dtype, column.aspect.desc())
+            )
         ]
 
     def findings(self, run_id: int, op: str | None = None, dtype: str | None = None) -> list[Finding]:

@@ -11,14 +11,14 @@ from typing import Any
 
 from opwire_diffcheck.errors import CheckError
 from opwire_diffcheck.packing import pack, unpack
-from opwire_diffcheck.targets.protocol import Crashed, Outcome, Raised, Returned, Unsupported
+from opwire_diffcheck.targets.protocol import Crashed, Outcome, Raised, Returned, Target, Unsupported
 
 _CALL_SECONDS = 10
 _IMPORT_SECONDS = 120
 _EXIT_SECONDS = 2
 
 
-class ModuleTarget:
+class ModuleTarget(Target):
     runs_torch = False
 
     def __init__(self, module: str, timeout: float | None = None) -> None:

@@ -10,13 +10,10 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
 import opwire
 from opwire_diffcheck.errors import CheckError
-from opwire_diffcheck.layout import buffer_of, misalignment, strided
-from opwire_diffcheck.targets.protocol import Crashed, Outcome, Raised, Returned, Unsupported
+from opwire_diffcheck.targets.protocol import Crashed, Outcome, Raised, Target, Unsupported
+from opwire_diffcheck.targets.session_calls import run_in_session
 
 _CALL_SECONDS = 60
 _START_SECONDS = 120
@@ -24,7 +21,7 @@ _EXIT_SECONDS = 10
 _GREETING = "opwire is serving on "
 
 
-class ServerTarget:
+class ServerTarget(Target):
     runs_torch = True
 
     def __init__(self, url: str, timeout: float | None = None) -> None:
@@ -39,13 +36,12 @@ class ServerTarget:
 
     def call(self, op: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Outcome:
         session = self._connected()
-        if op not in session.ops:
+        name = args[0] if op == "vjp" else op.removesuffix("_")
+        if name not in session.ops and not op.startswith("__"):
             return Unsupported()
         try:
             with warnings.catch_warnings(action="ignore"):  # torch warns of some inputs that are meant
-                args, kwargs = _remote((args, kwargs), session, uploaded={})
-                result = session.call(op, *args, **kwargs)
-                return Returned(tuple(map(_local, result if isinstance(result, tuple | list) else [result])))
+                return run_in_session(session, op, args, kwargs)
         except (opwire.SessionLostError, opwire.ConnectError) as error:
             self._disconnect()
             return Crashed(str(error))
@@ -129,28 +125,3 @@ class OwnServerTarget(ServerTarget):
         self._log.seek(0)
         last_words = (self._log.read().strip() or line.strip() or "it said nothing").splitlines()[-1]
         raise CheckError(f"the local server did not start: {last_words.removeprefix('opwire: ')}")
-
-
-def _remote(value: Any, session: opwire.Session, uploaded: dict[int, opwire.Tensor]) -> Any:
-    """The value with its arrays uploaded. An array that is given twice becomes one tensor."""
-    if isinstance(value, np.ndarray):
-        if id(value) not in uploaded:
-            uploaded[id(value)] = _upload(value, session)
-        return uploaded[id(value)]
-    if isinstance(value, list | tuple):
-        return type(value)(_remote(item, session, uploaded) for item in value)
-    if isinstance(value, Mapping):
-        return {key: _remote(item, session, uploaded) for key, item in value.items()}
-    return value
-
-
-def _upload(array: NDArray[Any], session: opwire.Session) -> opwire.Tensor:
-    if not (skipped := misalignment(array)):
-        return session.from_numpy(array)
-    # Uploads are aligned. Of two overlapping copies, the second starts where the array does.
-    pair = strided(buffer_of(array), (2, *array.shape), (skipped * array.itemsize, *array.strides))
-    return session.from_numpy(pair)[1]
-
-
-def _local(output: Any) -> NDArray[Any]:
-    return output.numpy() if isinstance(output, opwire.Tensor) else np.asarray(output)

@@ -45,6 +45,10 @@ def serve_stream(sock: socket.socket, runner: Runner, request: ServeStream) -> N
             stream.close(CloseCode.INVALID_DATA, f"bad message: {error}")
 
 
+class _Arrays(list[Array]):
+    """An answer whose bytes may have to follow it in pieces."""
+
+
 class _StreamSession:
     def __init__(self, stream: WebSocket, runner: Runner) -> None:
         self._stream = stream
@@ -100,18 +104,21 @@ class _StreamSession:
                     self._runner.held[key] = failure
 
     def _reply(self, number: int, value: Any, failure: Failure | None) -> None:
-        bulk = None
-        if isinstance(value, Array):
-            size = len(value.buffer)
-            bulk = value.buffer if size > messages.PIECE_BYTES else None
-            inline = bytes(value.buffer) if bulk is None else None
-            value = messages.Payload(value.dtype.name, value.shape, size, inline)
+        bulk = []
+        if type(value) is _Arrays:
+            # Small buffers share the reply, as long as it stays small.
+            inline = sum(len(array.buffer) for array in value) <= messages.PIECE_BYTES
+            bulk = [] if inline else [array.buffer for array in value]
+            value = [
+                messages.Payload(a.dtype.name, a.shape, len(a.buffer), bytes(a.buffer) if inline else None)
+                for a in value
+            ]
         reply = messages.Reply(number, value, failure, list(self._failures.values()), list(self._warnings))
         self._failures.clear()
         self._warnings.clear()
         self._stream.send(values.encode(reply))
-        if bulk is not None:
-            self._stream.send_pieces(bulk)
+        for buffer in bulk:
+            self._stream.send_pieces(buffer)
 
     def _run(self, command: messages.AnyCommand) -> Any:
         runner = self._runner
@@ -122,7 +129,7 @@ class _StreamSession:
                 for key in command.handles:
                     runner.held.pop(key, None)
             case messages.Read():
-                return tensors.to_array(runner.lookup(command.tensor))
+                return _Arrays(tensors.to_array(runner.lookup(key)) for key in command.tensors)
             case messages.Upload():
                 self._upload(command)
             case messages.Step():

@@ -78,7 +78,12 @@ class Executor:
         return answer
 
     def read(self, tensor: TensorState) -> Array:
-        return self.ask(messages.Read(tensor._id), Array)
+        return self.read_all([tensor])[0]
+
+    def read_all(self, tensors: Sequence[TensorState]) -> list[Array]:
+        if any(tensor._executor is not self for tensor in tensors):
+            raise RuntimeError("one of the tensors belongs to another session")
+        return self.ask(messages.Read([tensor._id for tensor in tensors]), Array)
 
     def inspect(self, tensor: TensorState, what: Any, print_options: dict[str, Any] | None = None) -> Any:
         return self.ask(messages.Inspect(tensor._id, what, print_options or {}))

@@ -84,7 +84,9 @@ class OpQueue:
     def _decode(self, value: Any, answer_type: Any) -> Any:
         if answer_type is not Array:
             return msgspec.convert(value, answer_type)
-        payload = msgspec.convert(value, messages.Payload)
+        return [self._receive_array(payload) for payload in msgspec.convert(value, list[messages.Payload])]
+
+    def _receive_array(self, payload: messages.Payload) -> Array:
         # NumPy's allocation is aligned for any dtype, and is not written to before the data is.
         buffer = np.empty(payload.size, np.uint8).data
         if payload.data is None:

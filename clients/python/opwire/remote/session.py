@@ -5,6 +5,7 @@ import os
 import sys
 import threading
 import weakref
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
@@ -116,6 +117,10 @@ class Session:
         if not isinstance(array, np.ndarray):
             raise TypeError(f"expected a NumPy array, not a {type(array).__name__}")
         return self._executor.upload(Array.from_numpy(array))
+
+    def to_numpy(self, tensors: Iterable[Tensor]) -> list[NDArray[Any]]:
+        """Copies of several tensors' values, for one round trip."""
+        return [array.to_numpy() for array in self._executor.read_all(list(tensors))]
 
     def tensor(
         self,

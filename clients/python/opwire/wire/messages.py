@@ -107,9 +107,9 @@ class Free(Command):
 
 
 class Read(Command):
-    """Answers with a `Payload`."""
+    """Answers with a `Payload` for each."""
 
-    tensor: int
+    tensors: list[int]
 
 
 class Inspect(Command):

@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from enum import StrEnum
 from typing import Any, TypeAlias
 
 from opwire_diffcheck.checks.kit.draw import Draw
@@ -10,15 +11,44 @@ from opwire_diffcheck.checks.kit.dtypes import ALL, DType
 from opwire_diffcheck.checks.kit.expected import Answer
 
 
+class Aspect(StrEnum):
+    VALUES = "values"
+    GRADIENT = "gradient"
+
+
+class Form(StrEnum):
+    """How a case reaches its op. All but the last have the plain form's answer."""
+
+    PLAIN = "plain"
+    IN_PLACE = "in-place"
+    OUT = "out"
+    """The keyword `out` holds a tensor to write into, which may be one of the inputs."""
+    OPERATOR = "operator"
+    INVALID = "invalid"
+    """The only right answer is an error."""
+
+
 class Call:
     """The arguments of one case: the required ones by position, the rest by keyword."""
+
+    form = Form.PLAIN
 
     def __init__(self, /, *args: Any, **kwargs: Any) -> None:
         self.args = args
         self.kwargs = kwargs
 
     def given(self, /, **kwargs: Any) -> "Call":
-        return Call(*self.args, **self.kwargs | kwargs)
+        return Call(*self.args, **self.kwargs | kwargs).in_form(self.form)
+
+    def in_form(self, form: Form) -> "Call":
+        call = Call(*self.args, **self.kwargs)
+        call.form = form
+        return call
+
+    @property
+    def plain(self) -> "Call":
+        """The arguments that a reference takes."""
+        return Call(*self.args, **{name: value for name, value in self.kwargs.items() if name != "out"})
 
 
 Inputs: TypeAlias = Callable[[Draw], Iterable[Call]]
@@ -33,6 +63,12 @@ class Check:
     """Takes the op's parameters, under the op's names."""
     inputs: tuple[Inputs, ...]
     dtypes: tuple[DType, ...]
+    aspect: Aspect = Aspect.VALUES
+    gradient: "Check | None" = None
+    """The check of this op's gradient. Its calls have the keyword `cotangents`, a tuple with an array or None
+    for each output. Its answer has a gradient for each float tensor among the arguments, in order."""
+    follows_torch: bool = True
+    """False once a target's convention has replaced the op's definition."""
 
     def name_arguments(self, call: Call) -> dict[str, Any]:
         """The call's positional arguments under their parameters' names."""

@@ -33,6 +33,7 @@ def upgrade() -> None:
         sa.Column("run_id", sa.Integer, sa.ForeignKey("runs.id", ondelete="CASCADE"), primary_key=True),
         sa.Column("op", sa.String(128), primary_key=True),
         sa.Column("dtype", sa.String(16), primary_key=True),
+        sa.Column("aspect", sa.String(16), primary_key=True),
         sa.Column("family", sa.String(64), nullable=False),
         *_verdict_counts(),
         sa.Column("known_cases", sa.BigInteger, nullable=False),
@@ -50,5 +51,6 @@ def upgrade() -> None:
         sa.Column("known", sa.Boolean, nullable=False),
         sa.Column("reason", sa.Text),
         sa.Column("cases", sa.BigInteger, nullable=False),
+        sa.Column("aspect", sa.String(16), nullable=False),
         sa.Column("example", sa.LargeBinary, nullable=False),
     )

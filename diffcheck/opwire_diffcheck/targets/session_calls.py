@@ -1,0 +1,85 @@
+"""One case as calls of the Python client."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+import opwire
+from opwire_diffcheck.layout import buffer_of, misalignment, strided
+from opwire_diffcheck.targets.protocol import Returned
+
+Uploads = dict[int, tuple[NDArray[Any], opwire.Tensor]]
+
+
+def run_in_session(
+    session: opwire.Session, op: str, args: Sequence[Any], kwargs: Mapping[str, Any]
+) -> Returned:
+    uploads: Uploads = {}
+    args, kwargs = _remote((args, kwargs), session, uploads)
+    if op == "vjp":
+        outputs = _gradients(session, *args)
+    elif op.startswith("__"):
+        outputs = [getattr(args[0], op)(args[1])]
+    else:
+        result = session.call(op, *args, **kwargs)
+        outputs = list(_tensors_in(args[0] if op.endswith("_") else kwargs.get("out", result)))
+    writes = op.endswith("_") != op.endswith("__") or "out" in kwargs or op == "setitem"
+    spared = [pair for pair in uploads.values() if not (writes and any(pair[1] is it for it in outputs))]
+    values = session.to_numpy([*outputs, *(tensor for _, tensor in spared)])
+    after = values[len(outputs) :]
+    changed = any(now.tobytes() != before.tobytes() for now, (before, _) in zip(after, spared, strict=True))
+    return Returned(tuple(values[: len(outputs)]), changed)
+
+
+def _gradients(
+    session: opwire.Session,
+    op: str,
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any],
+    cotangents: Sequence[Any],
+) -> list[opwire.Tensor]:
+    leaves: list[opwire.Tensor] = []
+
+    def as_leaf(value: Any) -> Any:
+        """Each place gets a leaf of its own, even where one tensor stands in two."""
+        if isinstance(value, list | tuple):
+            return type(value)(map(as_leaf, value))
+        if isinstance(value, opwire.Tensor) and value.is_floating_point():
+            leaves.append(value.detach().requires_grad_())
+            return leaves[-1]
+        return value
+
+    args, kwargs = as_leaf(list(args)), {name: as_leaf(value) for name, value in kwargs.items()}
+    if op == "setitem":  # autograd allows no write into a leaf
+        args = [args[0].clone(), *args[1:]]
+    results = _tensors_in(session.call(op, *args, **kwargs))
+    pairs = [pair for pair in zip(results, cotangents, strict=True) if pair[1] is not None]
+    outputs, weights = zip(*pairs, strict=True)
+    return list(opwire.autograd.grad(outputs, leaves, weights, materialize_grads=True))
+
+
+def _tensors_in(value: Any) -> Iterator[opwire.Tensor]:
+    return iter(value if isinstance(value, tuple | list) else [value])
+
+
+def _remote(value: Any, session: opwire.Session, uploads: Uploads) -> Any:
+    """The value with its arrays uploaded. An array that is given twice becomes one tensor."""
+    if isinstance(value, np.ndarray):
+        if id(value) not in uploads:
+            uploads[id(value)] = value, _upload(value, session)
+        return uploads[id(value)][1]
+    if isinstance(value, list | tuple):
+        return type(value)(_remote(item, session, uploads) for item in value)
+    if isinstance(value, Mapping):
+        return {key: _remote(item, session, uploads) for key, item in value.items()}
+    return value
+
+
+def _upload(array: NDArray[Any], session: opwire.Session) -> opwire.Tensor:
+    if not (skipped := misalignment(array)):
+        return session.from_numpy(array)
+    # Uploads are aligned. Of two overlapping copies, the second starts where the array does.
+    pair = strided(buffer_of(array), (2, *array.shape), (skipped * array.itemsize, *array.strides))
+    return session.from_numpy(pair)[1]
