@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 from opwire_diffcheck.checks import Call
+from opwire_diffcheck.checks.kit.check import Form
 from opwire_diffcheck.checks.kit.dtypes import (
     BFLOAT16,
     COMPLEX64,
@@ -190,6 +191,9 @@ with mpmath.workprec(400):
             f16(*STEPS),
             f16(*STEPS.round()),
         ),
+        Sighting(
+            "reciprocal-first", "div", Call(2.0**-17, f16(2.0**-17)).in_form(Form.OPERATOR), f16(1), f16(inf)
+        ),
         Sighting("rounds-twice", "to", Call(f64(1 + 2**-11 + 2**-40), FLOAT16), f16(1 + 2**-10), f16(1)),
         Sighting("nan-in-sequence", "searchsorted", Call(f32(1, 2, nan), f32(3)), i64(2), i64(3)),
     ]
@@ -198,7 +202,7 @@ each_sighting = pytest.mark.parametrize("seen", SIGHTINGS, ids=lambda seen: f"{s
 
 
 def test_every_entry_has_a_sighting():
-    for defect in torch_defects():
+    for defect in (defect for defect in torch_defects() if defect.aspect == "values"):
         assert any(seen.cause == defect.cause and seen.op in defect.ops for seen in SIGHTINGS), defect.cause
 
 

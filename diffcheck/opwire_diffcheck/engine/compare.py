@@ -2,11 +2,23 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from opwire_diffcheck.checks.kit.dtypes import Array, format_of, is_complex, is_inexact, round_to, ulp, widen
+from opwire_diffcheck.checks.kit.dtypes import (
+    FLOAT32,
+    Array,
+    format_of,
+    is_complex,
+    is_inexact,
+    round_to,
+    ulp,
+    widen,
+)
 from opwire_diffcheck.checks.kit.expected import Expected, Output, Property
+
+_WORTH_SIFTING = 100_000
 
 
 @dataclass(frozen=True)
@@ -27,6 +39,12 @@ def compare(expected: Expected | Property, actual: Array) -> Comparison:
         return Comparison({"dtype": None})
     if actual.shape != expected.shape:
         return Comparison({"shape": None})
+    if (
+        isinstance(expected, Expected)
+        and actual.size >= _WORTH_SIFTING
+        and (quick := _sifted(expected, actual))
+    ):
+        return quick
     wide = widen(actual)
     if isinstance(expected, Property):
         return Comparison(_broken_claims(expected, wide))
@@ -38,6 +56,27 @@ def compare(expected: Expected | Property, actual: Array) -> Comparison:
         return Comparison(faults)
     errors = ulp_error(expected, wide)
     return Comparison(faults, float(np.max(errors, where=(near | wrong) & np.isfinite(errors), initial=0)))
+
+
+def _sifted(expected: Expected, actual: Array) -> Comparison | None:
+    """A pass, judged on the few elements that are not the rounded value itself. None if one of them fails."""
+    if expected.dtype != FLOAT32 or np.ndim(expected.ulps) or np.ndim(expected.error):
+        return None
+    rounded = expected.value.astype(FLOAT32)
+    unsettled = (rounded.view(np.uint32) != actual.view(np.uint32)) & (rounded == rounded)
+    unsettled |= np.isnan(rounded) != np.isnan(actual)
+    unsettled.flat[0] = True  # so that there is an error to report
+    some = Expected(expected.value[unsettled], FLOAT32, expected.ulps, expected.error)
+    theirs = widen(actual[unsettled])
+    if not _near(some, widen(rounded[unsettled]), theirs).all():
+        return None
+    errors = ulp_error(some, theirs)
+    return Comparison({}, float(np.max(errors, where=np.isfinite(errors), initial=0)))
+
+
+def is_right(expected: Expected, actual: Array, index: tuple[Any, ...]) -> bool:
+    """Whether one element of an output is."""
+    return not any(wrong is None or wrong[index] for wrong in compare(expected, actual).faults.values())
 
 
 def allowed_error(expected: Expected) -> Array:
@@ -104,7 +143,7 @@ def _by_cause(expected: Array, actual: Array, wrong: Array) -> dict[str, Array |
         "lost-nan": np.isnan(expected) & ~np.isnan(actual),
         "infinity": np.isinf(actual) & np.isfinite(expected),
         "lost-infinity": np.isinf(expected) & np.isfinite(actual),
-        "zero-sign": actual == expected,
+        "zero-sign": _identical(actual + 0, expected + 0) if is_inexact(actual.dtype) else actual == expected,
         "value": wrong,
     }
     faults: dict[str, Array | None] = {}

@@ -1,11 +1,14 @@
 """The other ways to reach an op: in place, into `out`, and through an operator."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from opwire.ops import catalogue
 from opwire_diffcheck.checks.kit.check import Aspect, Call, Check, Form
+from opwire_diffcheck.checks.kit.draw import Draw, stepped, transposed
+from opwire_diffcheck.checks.kit.dtypes import Array, DType, Shape
 from opwire_diffcheck.records import Example
 
 OPERATORS = {
@@ -22,6 +25,68 @@ OPERATORS = {
     "bitwise_left_shift": "lshift",
     "bitwise_right_shift": "rshift",
 }
+
+# An op of these reads each element before it writes to its place, so `out` may be one of its inputs.
+_ELEMENTWISE = {"arithmetic", "bitwise", "exponential", "trigonometric", "rounding", "comparison"}
+# Enough elements to show a fault, and few enough to be cheap.
+_SIZES = range(5, 700)
+
+_Outputs = list[tuple[DType, Shape]]
+
+
+def other_forms(check: Check, plain: Sequence[Call], draw: Draw) -> Iterator[Call]:
+    """Some of the plain cases again, in each other form that the op has."""
+    op = catalogue().get(check.op)
+    if op is None or check.aspect is not Aspect.VALUES or op.family == "random":
+        return
+    shuffled = [plain[place] for place in draw.rng.permutation(len(plain))]
+    calls = [call for call in shuffled if all(t.size in _SIZES or not t.ndim for t in _tensors(call))]
+    # Cases with several tensors come first: only they can show operands that were swapped or overwritten.
+    calls.sort(key=lambda call: -min(len({id(t) for t in _tensors(call) if t.ndim}), 2))
+    known: dict[int, _Outputs] = {}
+
+    def outputs(call: Call) -> _Outputs:
+        if id(call) not in known:
+            answer = check.reference(*call.args, **call.kwargs)
+            known[id(call)] = [
+                (it.dtype, it.shape) for it in (answer if isinstance(answer, tuple) else [answer])
+            ]
+        return known[id(call)]
+
+    def can_hold_result(call: Call, position: int) -> bool:
+        tensor = call.args[position] if position < len(call.args) else None
+        if not isinstance(tensor, np.ndarray) or 0 in tensor.strides or tensor.size not in _SIZES:
+            return False
+        return op.family == "shape" or outputs(call) == [(tensor.dtype, tensor.shape)]
+
+    if op.has_in_place:
+        # One from each end: with two tensors, and if the op takes one, with a Python number.
+        for order in (calls, calls[::-1])[: len(op.required)]:
+            if call := next((call for call in order if can_hold_result(call, 0)), None):
+                yield call.in_form(Form.IN_PLACE)
+    if "out" in op.params:
+        if call := next((call for call in calls if check.op != "prod" or "dim" in call.kwargs), None):
+            outs = tuple(_used_tensor(dtype, shape, draw) for dtype, shape in outputs(call))
+            yield call.given(out=outs if len(outs) > 1 else outs[0]).in_form(Form.OUT)
+        for position in range(len(op.required) if op.family in _ELEMENTWISE else 0):
+            if call := next((call for call in calls if can_hold_result(call, position)), None):
+                yield call.given(out=call.args[position]).in_form(Form.OUT)
+    if check.op in OPERATORS:
+        bare = [call for call in calls if not call.kwargs]
+        reflected = [call for call in bare if not isinstance(call.args[0], np.ndarray)]
+        yield from (call.in_form(Form.OPERATOR) for call in bare[:1] + reflected[:2])
+
+
+def _tensors(call: Call) -> list[Array]:
+    values = [*call.args, *call.kwargs.values()]
+    items = (item for value in values for item in (value if isinstance(value, list) else [value]))
+    return [item for item in items if isinstance(item, np.ndarray)]
+
+
+def _used_tensor(dtype: DType, shape: Shape, draw: Draw) -> Array:
+    """Not zeros, which would hide a kernel that adds to `out`, and not contiguous."""
+    tensor = np.full(shape, 7).astype(dtype)
+    return draw.pick([stepped, transposed])(tensor) if tensor.ndim and tensor.size else tensor
 
 
 def request(check: Check, call: Call) -> tuple[str, tuple[Any, ...], Mapping[str, Any]]:

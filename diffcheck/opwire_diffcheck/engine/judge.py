@@ -1,11 +1,14 @@
 """Runs one case and says what, if anything, is wrong with the answer."""
 
+import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from opwire_diffcheck.arbiter import overrule
 from opwire_diffcheck.checks import Call, Check, Expected, Property
+from opwire_diffcheck.checks.kit.check import Form
 from opwire_diffcheck.checks.kit.dtypes import Array
 from opwire_diffcheck.engine.compare import Comparison, as_expectation, compare
 from opwire_diffcheck.engine.examples import with_results
@@ -15,6 +18,7 @@ from opwire_diffcheck.errors import CheckError
 from opwire_diffcheck.records import Example, Verdict
 from opwire_diffcheck.targets.protocol import Crashed, Raised, Returned, Target, Unsupported
 
+_PASSES_FOR_AN_AUDIT = 64
 _ENOUGH_TO_DIFFER = 1000
 """Among this many random elements, two seeds never agree on all."""
 
@@ -49,6 +53,10 @@ def _judge(check: Check, call: Call, target: Target, defects: Sequence[KnownDefe
         return Judgement(Verdict.UNSUPPORTED)
     if isinstance(outcome, Crashed):
         return _failed(Verdict.CRASH, "crash", check, call, outcome.message)
+    if call.form is Form.INVALID:
+        if isinstance(outcome, Raised):
+            return Judgement(Verdict.PASS)
+        return _failed(Verdict.MISMATCH, "accepted", check, call, "the call is not valid, but gave an answer")
 
     answer = check.reference(*call.args, **call.plain.kwargs)
     several = isinstance(answer, tuple)
@@ -62,10 +70,17 @@ def _judge(check: Check, call: Call, target: Target, defects: Sequence[KnownDefe
         return _failed(Verdict.MISMATCH, "outputs", check, call, detail)
 
     failures, errors = list(_seed_failures(check, call, target, outcome)), []
+    if outcome.changed_input:
+        failures += _failed(
+            Verdict.MISMATCH, "changed-input", check, call, "an input has other bits afterwards"
+        ).failures
     for number, (expected, actual) in enumerate(zip(expectations, outcome.outputs, strict=True)):
         comparison = compare(expected, actual)
         errors.append(comparison.worst_ulp)
-        for cause, wrong, defect in _attributed(check, call, expected, actual, comparison, defects):
+        attributed = list(_attributed(check, call, expected, actual, comparison, defects))
+        if objection := _arbitrate(check, call, number, expected, actual, attributed):
+            return _failed(Verdict.ERROR, "harness", check, call, objection)
+        for cause, wrong, defect in attributed:
             example = Example(
                 check.name_arguments(call), call.kwargs, number if several else None, form=call.form.value
             )
@@ -83,6 +98,28 @@ def _failed(verdict: Verdict, cause: str, check: Check, call: Call, detail: str)
             ),
         ),
     )
+
+
+def _arbitrate(
+    check: Check,
+    call: Call,
+    output: int,
+    expected: Expected | Property,
+    actual: Array,
+    attributed: Sequence[tuple[str, Array | None, KnownDefect | None]],
+) -> str | None:
+    """Says if the reference is wrong, at an element of each failure, or now and then at one that passed."""
+    if not (isinstance(expected, Expected) and check.follows_torch and actual.size):
+        return None
+    # Which passes are audited follows from the answer, so a case always gets the same verdict.
+    draw = zlib.crc32(actual.flat[:64].tobytes())
+    suspects = [np.flatnonzero(wrong) for _, wrong, _ in attributed if wrong is not None]
+    audited = [range(actual.size)] if not attributed and draw % _PASSES_FOR_AN_AUDIT == 0 else []
+    for candidates in suspects or audited:
+        index = np.unravel_index(candidates[draw // _PASSES_FOR_AN_AUDIT % len(candidates)], actual.shape)
+        if objection := overrule(check, call.plain, output, expected, index, actual if suspects else None):
+            return objection
+    return None
 
 
 def _seed_failures(check: Check, call: Call, target: Target, first: Returned) -> Iterator[Failure]:
@@ -115,7 +152,10 @@ def _attributed(
     unexplained = np.any(elements, axis=0)
     candidates = [defect for defect in defects if elements and defect.applies_to(check, actual.dtype)]
     right_answers = [expected, *(expected.alternatives if isinstance(expected, Expected) else ())]
-    vocabularies = [vocabulary(check, call.plain, answer, actual) for answer in right_answers if candidates]
+    form = {"form": call.form.value}
+    vocabularies = [
+        vocabulary(check, call.plain, answer, actual) | form for answer in right_answers if candidates
+    ]
     for defect in candidates:
         described = np.any([defect.explains(names) for names in vocabularies], axis=0)
         if (explained := unexplained & described).any():

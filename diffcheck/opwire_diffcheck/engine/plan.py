@@ -8,9 +8,15 @@ from functools import cached_property
 
 import numpy as np
 
-from opwire_diffcheck.checks import Call, Check, Draw
-from opwire_diffcheck.checks.kit.dtypes import ALL, DType
+from opwire_diffcheck.checks import Call, Check, Draw, unary
+from opwire_diffcheck.checks.kit.check import Aspect
+from opwire_diffcheck.checks.kit.dtypes import ALL, FLOAT32, INT32, DType
+from opwire_diffcheck.checks.refusals import invalid_calls
+from opwire_diffcheck.engine.forms import other_forms
 from opwire_diffcheck.errors import CheckError
+
+# Small enough for the float64 copies of a chunk to stay in cache.
+_SWEEP_CHUNK = 2**18
 
 
 @dataclass(frozen=True)
@@ -30,6 +36,7 @@ class Plan:
     dtypes: tuple[DType, ...]
     suite: Suite
     seed: int
+    exhaustive: bool = False
 
     @cached_property
     def cells(self) -> list[tuple[Check, DType]]:
@@ -40,10 +47,19 @@ class Plan:
         """A cell's cases do not depend on which other ops the run holds."""
         for number in range(self.suite.rounds):
             yield from self._round(check, dtype, number)
+        if self._sweeps(check, dtype):
+            for start in range(0, 2**32, _SWEEP_CHUNK):
+                yield Call((np.arange(_SWEEP_CHUNK, dtype=np.uint32) + np.uint32(start)).view(FLOAT32))
+
+    def _sweeps(self, check: Check, dtype: DType) -> bool:
+        return (
+            self.exhaustive and dtype == FLOAT32 and check.aspect is Aspect.VALUES and unary in check.inputs
+        )
 
     def count(self) -> int:
         """Generators give as many cases in every round, so the second round stands for all the later ones."""
         first = sum(len(self._round(*cell, 0)) for cell in self.cells)
+        first += sum(self._sweeps(*cell) for cell in self.cells) * 2**32 // _SWEEP_CHUNK
         later = self.suite.rounds - 1
         return first + (later and later * sum(len(self._round(*cell, 1)) for cell in self.cells))
 
@@ -53,7 +69,10 @@ class Plan:
         draw = Draw(rng, dtype, check.dtypes, partners, self.suite.thorough and number == 0)
         try:
             with np.errstate(all="ignore"):
-                return [call for inputs in check.inputs for call in inputs(draw)]
+                plain = [call for inputs in check.inputs for call in inputs(draw)]
+                checks_arguments = number == 0 and check.aspect is Aspect.VALUES and dtype in (FLOAT32, INT32)
+                invalid = invalid_calls(check.op, draw) if checks_arguments else ()
+                return [*plain, *other_forms(check, plain, draw), *invalid]
         except Exception as error:
             raise CheckError(f"cannot make inputs for {check.op} in {dtype}: {error!r}") from error
 
@@ -76,9 +95,12 @@ def make_plan(
         tuple(dtype for name, dtype in named.items() if not dtypes or name in dtypes),
         SUITES[suite],
         seed,
+        exhaustive,
     )
     if not plan.cells:
         raise CheckError(f"nothing to check: {', '.join(ops)} cannot take {', '.join(dtypes)}")
+    if exhaustive and not any(plan._sweeps(*cell) for cell in plan.cells):
+        raise CheckError("--exhaustive is for unary ops in float32, and this run has none")
     return plan
 
 

@@ -10,6 +10,9 @@ import opwire
 from opwire_diffcheck.layout import buffer_of, misalignment, strided
 from opwire_diffcheck.targets.protocol import Returned
 
+# The chunks of a sweep; the op's other cases show whether it leaves its input alone.
+_TOO_LARGE_TO_READ_BACK = 100_000
+
 Uploads = dict[int, tuple[NDArray[Any], opwire.Tensor]]
 
 
@@ -27,6 +30,7 @@ def run_in_session(
         outputs = list(_tensors_in(args[0] if op.endswith("_") else kwargs.get("out", result)))
     writes = op.endswith("_") != op.endswith("__") or "out" in kwargs or op == "setitem"
     spared = [pair for pair in uploads.values() if not (writes and any(pair[1] is it for it in outputs))]
+    spared = [pair for pair in spared if pair[0].size < _TOO_LARGE_TO_READ_BACK]
     values = session.to_numpy([*outputs, *(tensor for _, tensor in spared)])
     after = values[len(outputs) :]
     changed = any(now.tobytes() != before.tobytes() for now, (before, _) in zip(after, spared, strict=True))

@@ -35,9 +35,9 @@ def check_layout(shape: Sequence[int], strides: Sequence[int] | None, offset: in
     """Raise unless the layout fits a buffer of `length` elements."""
     if len(shape) > MAX_RANK:
         raise WireError(f"shape has {len(shape)} dimensions, and the most is {MAX_RANK}")
-    if any(size < 0 for size in shape):
+    if min(shape, default=0) < 0:
         raise WireError(f"shape {list(shape)} has a negative size")
-    if math.prod(max(size, 1) for size in shape) * 16 > _MAX_EXTENT:
+    if math.prod(filter(None, shape)) * 16 > _MAX_EXTENT:
         raise WireError(f"shape {list(shape)} is too large for any tensor")
     if strides is None:
         if length != math.prod(shape):
@@ -47,7 +47,7 @@ def check_layout(shape: Sequence[int], strides: Sequence[int] | None, offset: in
         return
     if len(strides) != len(shape):
         raise WireError(f"strides {list(strides)} must have one entry for each of shape {list(shape)}")
-    if not all(0 <= step <= _MAX_EXTENT // 16 for step in (*strides, offset)):
+    if min((*strides, offset)) < 0 or max((*strides, offset)) > _MAX_EXTENT // 16:
         raise WireError(f"strides {list(strides)} and offset {offset} must not be negative or huge")
     needed = offset + span(shape, strides)
     if needed > length:
@@ -99,7 +99,9 @@ class Array:
         if values.size == 0 or any(stride < 0 or stride % size for stride in values.strides):
             return cls(dtype, values.shape, bytes_of(values))
         strides = [stride // size for stride in values.strides]
-        in_memory_order = values.transpose(sorted(range(values.ndim), key=lambda dim: -strides[dim]))
+        in_memory_order = values
+        if not values.flags.c_contiguous:
+            in_memory_order = values.transpose(sorted(range(values.ndim), key=lambda dim: -strides[dim]))
         if in_memory_order.flags.c_contiguous:
             return cls(dtype, values.shape, bytes_of(in_memory_order), strides)
         # What lies between the elements is not the caller's to send: it goes as zeros.

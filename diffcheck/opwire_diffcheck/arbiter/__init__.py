@@ -1,0 +1,45 @@
+"""A second opinion on a reference, from mpmath. A mismatch stands only if the arbiter does not object."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from opwire_diffcheck.arbiter.definitions import mp, to_float
+from opwire_diffcheck.arbiter.truth import Index, true_value
+from opwire_diffcheck.checks import Call, Check, Expected
+from opwire_diffcheck.checks.kit.dtypes import Array, is_complex, is_inexact, round_to, widen
+from opwire_diffcheck.engine.compare import is_right
+
+
+def overrule(
+    check: Check, call: Call, output: int, expected: Expected, index: Index, condemned: Array | None = None
+) -> str | None:
+    """What is wrong with the reference at one element, if anything is.
+
+    `condemned` is an output that the reference has called wrong there.
+    """
+    truth = true_value(check, call, output, expected.dtype, index)
+    if truth is None:
+        return None
+    claimed = expected.value[index]
+    value = expected.value.astype(np.result_type(expected.value, widen(np.zeros((), expected.dtype))))
+    value[index] = _nearest(truth, claimed, expected)
+    corrected = replace(expected, value=value, alternatives=())
+    if not is_right(corrected, round_to(expected.value, expected.dtype), index):
+        return f"the reference gives {claimed} at {list(map(int, index))}, but mpmath gives {value[index]}"
+    if condemned is not None and is_right(corrected, condemned, index):
+        return f"mpmath gives {value[index]} at {list(map(int, index))}, so {condemned[index]} is right"
+    return None
+
+
+def _nearest(truth: Any, claimed: Any, expected: Expected) -> Any:
+    if not is_inexact(expected.dtype):
+        return bool(truth) if expected.value.dtype == bool else (int(truth) + 2**63) % 2**64 - 2**63
+    real, imag = _part(mp.re(truth), claimed.real), _part(mp.im(truth), claimed.imag)
+    return complex(real, imag) if is_complex(expected.dtype) else real
+
+
+def _part(truth: Any, claimed: Any) -> float:
+    """Mpmath has only one zero, so the reference's sign stands."""
+    return float(claimed) if truth == 0 == claimed else to_float(truth)

@@ -1,0 +1,120 @@
+"""The true value of one element of an output or a gradient."""
+
+from typing import Any
+
+import numpy as np
+
+from opwire_diffcheck.arbiter.definitions import ELEMENTWISE, SEQUENCES, WHOLE, mp
+from opwire_diffcheck.checks.kit.check import Aspect, Call, Check
+from opwire_diffcheck.checks.kit.dtypes import (
+    FLOATS,
+    Array,
+    DType,
+    is_complex,
+    is_inexact,
+    result_type,
+    round_to,
+    widen,
+)
+
+Index = tuple[Any, ...]
+_OPERANDS = ("input", "other", "exponent", "min", "max", "alpha")
+# Mpmath has no signed zero to choose the side of a branch cut with.
+_CUT_ALONG_AN_AXIS = {"log", "log1p", "sqrt", "pow", "asin", "acos", "atan", "asinh", "acosh", "atanh"}
+_MOST_ELEMENTS = 4000
+_STEP = mp.ldexp(1, -200)
+
+
+def true_value(check: Check, call: Call, output: int, dtype: DType, index: Index) -> Any:
+    """None where mpmath cannot tell: at infinities, NaN and kinks, and for ops that only move data."""
+    args = check.name_arguments(call) | call.kwargs
+    try:
+        if check.aspect is Aspect.GRADIENT:
+            return _derivative(check.op, args, output, index)
+        if check.op in ELEMENTWISE:
+            return _at(check.op, _operands(args, dtype), index)
+        if check.op in SEQUENCES:
+            return SEQUENCES[check.op](int(index[0]), **args)
+        if check.op in WHOLE:
+            return np.asarray(WHOLE[check.op](**_exactly(args)), object)[index]
+    except ArithmeticError:
+        pass
+    return None
+
+
+def _number(value: Any) -> Any:
+    value = widen(value).item()
+    if not np.isfinite(value):
+        raise ArithmeticError("not a finite number")
+    return mp.mpmathify(+value)
+
+
+def _exactly(args: dict[str, Any]) -> dict[str, Any]:
+    def convert(tensor: Array) -> Array:
+        if tensor.size > _MOST_ELEMENTS or not np.isfinite(widen(tensor)).all():
+            raise ArithmeticError("too large, or not finite")
+        # Python's integers have no limit, which a long product needs.
+        numbers = map(mp.mpmathify if is_inexact(tensor.dtype) else int, widen(tensor).ravel().tolist())
+        return np.fromiter(numbers, object, tensor.size).reshape(tensor.shape)
+
+    return {name: convert(value) if isinstance(value, np.ndarray) else value for name, value in args.items()}
+
+
+def _operands(args: dict[str, Any], result: DType) -> dict[str, Any]:
+    """Operands broadcast, and rounded to the dtype that the op computes in."""
+    names = [name for name in _OPERANDS if args.get(name) is not None]
+    computed = result_type(*(args[name] for name in names if name != "alpha"))
+    computed = result if is_inexact(result) and not is_inexact(computed) else computed
+    rounded = (
+        round_to(args[name], computed) if is_inexact(computed) else widen(args[name]) for name in names
+    )
+    return args | dict(zip(names, np.broadcast_arrays(*rounded), strict=True)) | {"computed": computed}
+
+
+def _at(op: str, operands: dict[str, Any], index: Index, nudged: str | None = None, by: Any = 0) -> Any:
+    args = {name: _number(it[index]) if isinstance(it, np.ndarray) else it for name, it in operands.items()}
+    computed = args.pop("computed")
+    if nudged is not None:
+        args[nudged] += by
+    if is_complex(computed) and op in _CUT_ALONG_AN_AXIS and 0 in (args["input"].real, args["input"].imag):
+        raise ArithmeticError("on a branch cut")
+    if not is_inexact(computed) and op == "pow" and not 0 <= args["exponent"] <= 32:
+        raise ArithmeticError("truncated, or wrapped beyond mpmath's digits")
+    if not is_inexact(computed) and op in ("abs", "neg", "div") and abs(args["input"]) >= 2**63:
+        raise ArithmeticError("may be refused")
+    value = ELEMENTWISE[op](**args)
+    return mp.nan if not is_complex(computed) and mp.im(value) != 0 else value
+
+
+def _derivative(op: str, args: dict[str, Any], output: int, index: Index) -> Any:
+    """By finite differences, with a step so small and digits so many that they are exact for any float."""
+    if op not in ELEMENTWISE and op not in WHOLE:
+        return None
+    (cotangent,) = args.pop("cotangents")
+    name = [name for name, it in args.items() if isinstance(it, np.ndarray) and it.dtype in FLOATS][output]
+    tensor = args[name]
+    if op in ELEMENTWISE:
+        operands = _operands(args, cotangent.dtype)
+        chosen = np.zeros(tensor.shape, bool)
+        chosen[index] = True
+        fed = [tuple(place) for place in np.argwhere(np.broadcast_to(chosen, cotangent.shape))]
+        if len(fed) > 20:
+            return None
+
+        def total(by: Any) -> Any:
+            return sum(_number(cotangent[place]) * _at(op, operands, place, name, by) for place in fed)
+
+    else:
+        numbers = _exactly(args | {"weights": cotangent})
+        weights, start = numbers.pop("weights"), numbers[name][index]
+
+        def total(by: Any) -> Any:
+            numbers[name][index] = start + by
+            return np.sum(WHOLE[op](**numbers) * weights)
+
+    step = _STEP * min(abs(_number(tensor[index])) or mp.ldexp(1, -1100), 1)
+    below, here, above = (mp.mpf(total(by)) for by in (-step, 0, step))
+    left, right = (here - below) / step, (above - here) / step
+    lost_digits = abs(here) * mp.ldexp(1, 100 - mp.prec) / step
+    smooth = abs(left - right) + lost_digits <= abs(right) * mp.ldexp(1, -80) + mp.ldexp(1, -1100)
+    return (left + right) / 2 if smooth else None

@@ -1,0 +1,72 @@
+"""The arbiter overrules a wrong reference, and has nothing against the real ones."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from opwire_diffcheck.arbiter import overrule
+from opwire_diffcheck.arbiter.definitions import ELEMENTWISE, SEQUENCES, WHOLE, mp, to_float
+from opwire_diffcheck.arbiter.truth import true_value
+from opwire_diffcheck.checks import Call, Expected, elementary
+from opwire_diffcheck.checks.kit.check import Form
+from opwire_diffcheck.checks.kit.dtypes import round_to
+from opwire_diffcheck.engine.judge import judge
+from opwire_diffcheck.engine.plan import make_plan
+from opwire_diffcheck.records import Verdict
+from opwire_diffcheck.targets.protocol import Returned, Target
+
+
+class Computing(Target):
+    def __init__(self, function):
+        self.function = function
+
+    def call(self, op, args, kwargs):
+        return Returned((np.asarray(self.function(*args, **kwargs)),))
+
+
+def test_a_right_target_against_a_wrong_reference_is_the_harnesss_error(checks):
+    # NumPy's own complex log1p drops a tiny real part.
+    careless = replace(checks["log1p"], reference=lambda input: elementary(lambda z: np.log(1 + z), input))
+    call = Call(np.array([2.0**-70 + 2.0**-70 * 1j]))
+    judgement = judge(careless, call, Computing(lambda z: z))
+    assert judgement.verdict is Verdict.ERROR
+    assert "mpmath gives" in judgement.failures[0].example.detail
+
+
+def test_a_wrong_target_is_confirmed(checks):
+    assert judge(checks["exp"], Call(np.array([1.0])), Computing(np.exp2)).verdict is Verdict.MISMATCH
+
+
+def test_the_audit_finds_a_fault_that_target_and_reference_share(checks):
+    shared = replace(checks["exp"], reference=lambda input: elementary(np.exp2, input))
+    calls = (Call(np.array([1 + step / 1000])) for step in range(1000))
+    assert {judge(shared, call, Computing(np.exp2)).verdict for call in calls} == {
+        Verdict.PASS,
+        Verdict.ERROR,
+    }
+
+
+@pytest.mark.parametrize("op", [*ELEMENTWISE, *WHOLE, *SEQUENCES])
+def test_each_reference_stands_and_would_not_if_it_were_off(checks, op):
+    plan = make_plan(checks, [op], ["int64", "bfloat16", "float32", "float64", "complex64"])
+    rng, heard = np.random.default_rng(0), {check.aspect: 0 for check, _ in plan.cells}
+    for check, dtype in plan.cells:
+        for call in (call for call in plan.cases(check, dtype) if call.form is Form.PLAIN):
+            answer = check.reference(*call.args, **call.kwargs)
+            output = rng.integers(len(answer)) if isinstance(answer, tuple) else 0
+            expected = answer[output] if isinstance(answer, tuple) else answer
+            if not isinstance(expected, Expected) or not 0 < expected.value.size < 200:
+                continue
+            index = np.unravel_index(rng.integers(expected.value.size), expected.shape)
+            assert overrule(check, call, output, expected, index) is None, (call.args, call.kwargs)
+            if not heard[check.aspect] and true_value(check, call, output, expected.dtype, index) is not None:
+                off = round_to(expected.value == 0, expected.value.dtype)
+                heard[check.aspect] += bool(
+                    overrule(check, call, output, replace(expected, value=off), index)
+                )
+    assert all(heard.values())
+
+
+def test_a_subnormal_is_rounded_once():
+    assert to_float(mp.ldexp(2.5, -1074) + mp.ldexp(1, -1200)) == 3 * 5e-324
