@@ -1,4 +1,7 @@
-"""Arguments and results as msgpack, exact in bits and strides. Unlike a pickle, it runs no code."""
+"""Arguments and results as msgpack, exact in bits and strides. Unlike a pickle, it runs no code.
+
+An array that stands in two places is one array afterwards too.
+"""
 
 from collections.abc import Mapping
 from typing import Any
@@ -12,17 +15,20 @@ from opwire_diffcheck.layout import buffer_of, misalignment
 
 
 def pack(value: Any) -> bytes:
-    return msgspec.msgpack.encode(_tagged(value))
+    return msgspec.msgpack.encode(_tagged(value, {}))
 
 
 def unpack(data: bytes) -> Any:
-    return _untagged(msgspec.msgpack.decode(data))
+    return _untagged(msgspec.msgpack.decode(data), [])
 
 
-def _tagged(value: Any) -> Any:
-    """What msgpack lacks becomes a list that starts with its kind."""
+def _tagged(value: Any, seen: dict[int, int]) -> Any:
+    """What msgpack lacks becomes a list that starts with its kind. `seen` numbers the arrays, by their id."""
     match value:
+        case np.ndarray() | np.generic() if id(value) in seen:
+            return ["same", seen[id(value)]]
         case np.ndarray() | np.generic():
+            seen[id(value)] = len(seen)
             return ["array", *_flatten(np.asarray(value))]
         case int() if not -(2**63) <= value < 2**63:
             return ["int", str(value)]
@@ -35,20 +41,23 @@ def _tagged(value: Any) -> Any:
         case slice():
             return ["slice", value.start, value.stop, value.step]
         case tuple():
-            return ["tuple", *map(_tagged, value)]
+            return ["tuple", *(_tagged(item, seen) for item in value)]
         case list():
-            return ["list", *map(_tagged, value)]
+            return ["list", *(_tagged(item, seen) for item in value)]
         case Mapping():
-            return {key: _tagged(item) for key, item in value.items()}
+            return {key: _tagged(item, seen) for key, item in value.items()}
     if value is ...:
         return ["ellipsis"]
     raise TypeError(f"expected an array, a number or a tuple of them, got {type(value).__name__}")
 
 
-def _untagged(value: Any) -> Any:
+def _untagged(value: Any, seen: list[NDArray[Any]]) -> Any:
     match value:
         case ["array", dtype, shape, strides, offset, buffer]:
-            return np.ndarray(shape, dtype, np.frombuffer(buffer, np.uint8).copy(), offset, strides)
+            seen.append(np.ndarray(shape, dtype, np.frombuffer(buffer, np.uint8).copy(), offset, strides))
+            return seen[-1]
+        case ["same", number]:
+            return seen[number]
         case ["int", digits]:
             return int(digits)
         case ["complex", real, imag]:
@@ -58,13 +67,13 @@ def _untagged(value: Any) -> Any:
         case ["slice", start, stop, step]:
             return slice(start, stop, step)
         case ["tuple", *items]:
-            return tuple(map(_untagged, items))
+            return tuple(_untagged(item, seen) for item in items)
         case ["list", *items]:
-            return list(map(_untagged, items))
+            return [_untagged(item, seen) for item in items]
         case ["ellipsis"]:
             return ...
         case dict():
-            return {key: _untagged(item) for key, item in value.items()}
+            return {key: _untagged(item, seen) for key, item in value.items()}
     return value
 
 

@@ -1,1 +1,1 @@
-"""What is tested: a server, or a Python module in a child process."""
+"""What is tested: a server, or a Python module or any program in a child process."""

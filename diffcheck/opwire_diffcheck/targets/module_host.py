@@ -1,70 +1,62 @@
-"""The child process of a `python:` target: imports the module, then answers calls until its pipe closes."""
+"""The child process of a `python:` target: imports the module, then answers calls until its input ends."""
 
 import importlib
 import os
 import sys
-import threading
-from collections.abc import Mapping, Sequence
+from base64 import b64decode, b64encode
+from collections.abc import Iterator
 from contextlib import suppress
-from functools import reduce
-from multiprocessing.connection import Connection
 from types import ModuleType
-from typing import Any
 
 import numpy as np
 
 from opwire_diffcheck.packing import pack, unpack
+from opwire_diffcheck.targets.module_calls import answer
 
 
 def main() -> None:
-    pipe = Connection(int(sys.argv[1]))
-    _die_with_parent()
+    requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    # The module reads an empty stdin, and what it prints stays out of the replies and the report.
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    sys.stdout = sys.stderr
     np.seterr(all="ignore")  # the inputs overflow on purpose
     sys.path.insert(0, os.getcwd())
+    with suppress(BrokenPipeError), requests, replies:
+        for reply in _replies(map(b64decode, requests)):
+            replies.write(b"=" + b64encode(reply) + b"\n")
+            replies.flush()
+
+
+def _replies(requests: Iterator[bytes]) -> Iterator[bytes]:
     try:
-        module = importlib.import_module(unpack(pipe.recv_bytes()))
+        module = importlib.import_module(unpack(next(requests)))
     except Exception as error:
-        pipe.send_bytes(_raised(error))
+        yield _problem("raised", error)
         return
-    versions = {module.__name__: str(vars(module).get("__version__", "unknown"))}
-    with suppress(EOFError, ConnectionError):
-        pipe.send_bytes(pack(("ready", {"versions": versions})))
-        while True:
-            pipe.send_bytes(_answer(module, *unpack(pipe.recv_bytes())))
+    yield _greeting(module)
+    for request in requests:
+        try:
+            reply = pack(("returned", *answer(module, *unpack(request))))
+        except NotImplementedError:
+            reply = pack(("unsupported",))
+        except Exception as error:
+            reply = _problem("raised", error)
+        yield reply
 
 
-def _answer(module: ModuleType, op: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> bytes:
+def _greeting(module: ModuleType) -> bytes:
+    # Not getattr, since a module's own __getattr__ may answer to any name.
+    version, declared = vars(module).get("__version__", "unknown"), vars(module).get("OPWIRE", {})
     try:
-        function: Any = reduce(getattr, op.split("."), module)
-    except AttributeError:
-        return pack(("unsupported",))
-    try:
-        result = function(*args, **kwargs)
-        if result is None and op == "setitem":  # as with Python's own, which returns nothing
-            result = args[0]
-        outputs = result if isinstance(result, tuple | list) else [result]
-        return pack(("returned", tuple(map(np.asarray, outputs))))
-    except NotImplementedError:
-        return pack(("unsupported",))
+        return pack(("ready", str(version), declared))
     except Exception as error:
-        return _raised(error)
+        return _problem("unreadable", error)
 
 
-def _raised(error: Exception) -> bytes:
+def _problem(kind: str, error: Exception) -> bytes:
     line = f"{type(error).__name__}: {error}".partition("\n")[0]
-    return pack(("raised", line[:1000].encode(errors="replace").decode()))
-
-
-def _die_with_parent() -> None:
-    """Even in a kernel that never returns. The module gets an empty stdin instead."""
-    lifeline = os.dup(0)
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-
-    def watch() -> None:
-        os.read(lifeline, 1)
-        os._exit(1)
-
-    threading.Thread(target=watch, daemon=True).start()
+    return pack((kind, line[:1000].encode(errors="replace").decode()))
 
 
 if __name__ == "__main__":

@@ -15,4 +15,10 @@ def open_target(text: str | None, timeout: float | None = None) -> Target:
         from opwire_diffcheck.targets.module import ModuleTarget  # brings ml_dtypes, which is slow to import
 
         return ModuleTarget(text.removeprefix("python:"), timeout)
-    raise CheckError(f"unknown target {text!r}; give http://HOST:PORT, https://HOST:PORT or python:MODULE")
+    if text.startswith("exec:"):
+        from opwire_diffcheck.targets.program import ProgramTarget
+
+        return ProgramTarget(text.removeprefix("exec:"), timeout)
+    raise CheckError(
+        f"unknown target {text!r}; give a server's http(s):// URL, python:MODULE or exec:COMMAND"
+    )

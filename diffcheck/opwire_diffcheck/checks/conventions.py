@@ -1,0 +1,234 @@
+"""Questions that libraries answer differently, and a check's reference under each answer but torch's."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import partial, wraps
+from typing import Any
+
+import numpy as np
+
+from opwire_diffcheck.checks import arithmetic
+from opwire_diffcheck.checks.kit.bounds import ELEMENTARY_ULPS, budget, exact, gamma, pointwise
+from opwire_diffcheck.checks.kit.check import Aspect, Check, Reference
+from opwire_diffcheck.checks.kit.dtypes import (
+    BOOL,
+    FLOAT32,
+    FLOAT64,
+    FLOATS,
+    INT64,
+    Array,
+    DType,
+    Operand,
+    format_of,
+    from_parts,
+    holds,
+    is_complex,
+    is_inexact,
+    real_part,
+    result_type,
+    round_to,
+    ulp,
+    widen,
+)
+from opwire_diffcheck.checks.kit.expected import Answer, Expected
+
+Redefinition = Callable[..., Answer]
+"""Takes the reference that it replaces, then the op's arguments."""
+
+
+@dataclass(frozen=True)
+class Convention:
+    default: str
+    """Torch's choice."""
+    others: Mapping[str, Mapping[tuple[str, Aspect], Redefinition]]
+    """For each other choice, what it redefines. The op "*" is every op."""
+
+    @property
+    def choices(self) -> list[str]:
+        return [self.default, *self.others]
+
+
+def under_conventions(check: Check, chosen: Mapping[str, str]) -> Check:
+    for name, convention in CONVENTIONS.items():
+        redefined = convention.others.get(chosen.get(name, convention.default), {})
+        if define := redefined.get((check.op, check.aspect)) or redefined.get(("*", check.aspect)):
+            check = replace(_redefined(check, define), follows_torch=False)
+    return check
+
+
+def under_budget(check: Check, ulps: Mapping[str, float]) -> Check:
+    """`ulps`, by the output's dtype, takes the place of the check's own allowance in ULP."""
+
+    def claimed(expected: Expected) -> Expected:
+        if expected.dtype.name not in ulps:
+            return expected
+        # The reference has an error of its own, which is a real share of the bound only in float64.
+        own = np.maximum(expected.ulps, 1) / 2 if real_part(expected.dtype) == FLOAT64 else 2**-20
+        others = tuple(map(claimed, expected.alternatives))
+        return replace(expected, ulps=ulps[expected.dtype.name] + own, alternatives=others)
+
+    def define(reference: Reference, /, *args: Any, **kwargs: Any) -> Answer:
+        return _each_output(claimed, reference(*args, **kwargs))
+
+    return _redefined(check, define) if ulps else check
+
+
+def _redefined(check: Check, define: Redefinition) -> Check:
+    return replace(check, reference=wraps(check.reference)(partial(define, check.reference)))
+
+
+def _each_output(change: Callable[..., Expected], *answers: Answer) -> Any:
+    """Changes the outputs that have a right value. Of several answers, `change` gets one output each."""
+    if isinstance(answers[0], tuple):
+        return tuple(_each_output(change, *outputs) for outputs in zip(*answers, strict=True))  # type: ignore[call-overload]
+    outputs = [Expected(widen(it), it.dtype) if isinstance(it, np.ndarray) else it for it in answers]
+    return change(*outputs) if isinstance(outputs[0], Expected) else outputs[0]
+
+
+def _sign_keeps_nan(sign: Reference, input: Array) -> Expected:
+    x = widen(input)
+    return Expected(np.where(np.isnan(x), x, np.sign(x * 1)), input.dtype).either_zero(np.signbit(x))
+
+
+def _rounds_halves(upwards: Callable[[Array], Any]) -> Redefinition:
+    def nearest(x: Array) -> Array:
+        # Adding a half before the floor would round, and carry the number just below a half across.
+        tie = np.abs(x - np.trunc(x)) == 0.5
+        return np.where(tie, np.where(upwards(x), np.ceil(x), np.floor(x)), np.rint(x))
+
+    def define(round: Reference, input: Array, decimals: int = 0) -> Answer:
+        if decimals or input.dtype not in FLOATS:
+            return round(input, decimals)  # with decimals, a tie may already go either way
+        return exact(nearest, input)
+
+    return define
+
+
+def _as_fmod(remainder: Reference, input: Operand, other: Operand) -> Answer:
+    return arithmetic.fmod.reference(input, other)
+
+
+def _as_gradient_of_fmod(gradient: Reference, /, *args: Any, **kwargs: Any) -> Answer:
+    assert arithmetic.fmod.gradient is not None
+    return arithmetic.fmod.gradient.reference(*args, **kwargs)
+
+
+def promotes_the_base(input: Operand, exponent: Operand) -> bool:
+    """Whether torch's `pow` has another dtype than its base."""
+    return isinstance(input, np.ndarray) and result_type(input, exponent) != input.dtype
+
+
+def _has_a_dtype_for(input: Any, exponent: Operand) -> bool:
+    """A Python number lends the result no dtype, and a bool or a real one cannot hold every power."""
+    if not promotes_the_base(input, exponent) or input.dtype == BOOL:
+        return False
+    return is_complex(input.dtype) or not np.iscomplexobj(exponent)
+
+
+def _power_in_base_dtype(pow: Callable[..., Expected], input: Any, exponent: Operand) -> Expected:
+    if not _has_a_dtype_for(input, exponent) or is_complex(input.dtype):
+        return _power_of_cast_exponent(pow, input, exponent)
+    dtype = input.dtype
+    if is_inexact(dtype):
+        ulps = budget(ELEMENTARY_ULPS, dtype)
+        return pointwise(lambda x, y: Expected(pow(x, y).value, dtype, ulps), (input, exponent), dtype)
+    if not is_inexact(result_type(input, exponent)):
+        return Expected(pow(widen(input), widen(exponent).astype(INT64)).value, dtype)
+    power = pow(input.astype(FLOAT64), widen(exponent)).value
+    # The power is taken in floating point, so it may fall on either side of a whole number.
+    drift = gamma(2 * ELEMENTARY_ULPS, result_type(input, exponent)) * np.abs(power)
+    low, high = np.trunc(power - drift), np.trunc(power + drift)
+    fits = holds(dtype, low) & holds(dtype, high)
+    expected = Expected(np.where(fits, np.trunc(power), 0).astype(INT64), dtype).unspecified(~fits)
+    near = [Expected(np.where(fits, end, 0).astype(INT64), dtype) for end in (low, high)]
+    return expected.or_else(*near).or_any(lambda actual: (low <= actual) & (actual <= high))
+
+
+def _power_of_cast_exponent(pow: Callable[..., Expected], input: Any, exponent: Operand) -> Expected:
+    if not _has_a_dtype_for(input, exponent):
+        return pow(input, exponent)
+    expected = pow(input, round_to(exponent, input.dtype))
+    if is_inexact(input.dtype) or not is_inexact(widen(exponent).dtype):
+        return expected
+    return expected.unspecified(~holds(input.dtype, np.trunc(widen(exponent))))
+
+
+def _refuses_negative_powers(pow: Callable[..., Expected], input: Operand, exponent: Operand) -> Expected:
+    expected = pow(input, exponent)
+    return expected.or_refused(not is_inexact(expected.dtype) and np.any(widen(exponent).real < 0))
+
+
+def _floored_linspace(
+    linspace: Reference, start: Any, end: Any, steps: int, dtype: DType = FLOAT32
+) -> Answer:
+    if is_inexact(dtype):
+        return linspace(start, end, steps, dtype)
+    value = start + (end - start) * np.arange(steps) / max(steps - 1, 1)
+    whole_steps = (end - start) % max(steps - 1, 1) == 0
+    slack = 0 if whole_steps else budget(4, FLOAT64) * ulp(max(abs(start), abs(end)), FLOAT64)
+    floored, *near = [Expected(np.floor(value + by).astype(INT64), dtype) for by in (0, slack, -slack)]
+    return floored.or_else(*near)
+
+
+def _flushed(value: Any, dtype: DType) -> Any:
+    """A tensor's subnormals as zeros. A Python number counts as one of `dtype`."""
+    if isinstance(value, list | tuple):
+        return type(value)(_flushed(item, dtype) for item in value)
+    if isinstance(value, float) and is_inexact(dtype):
+        return value * 0 if abs(value) < format_of(dtype).tiny else value
+    if not isinstance(value, np.ndarray) or not is_inexact(value.dtype):
+        return value
+    wide, tiny = widen(value), format_of(value.dtype).tiny
+    real, imag = (np.where(np.abs(part) < tiny, part * 0, part) for part in (wide.real, wide.imag))
+    return round_to(from_parts(real, imag), value.dtype)
+
+
+def _flushes_subnormals(reference: Reference, /, *args: Any, **kwargs: Any) -> Answer:
+    """A subnormal may be read as zero, and written as zero."""
+
+    def or_zero(expected: Expected) -> Expected:
+        if not is_inexact(expected.dtype):
+            return expected
+        zeroed = _flushed(round_to(expected.value, expected.dtype), expected.dtype)
+        # Just below the smallest normal number, a value may be flushed before it would round up.
+        vanishes = np.abs(expected.value) < format_of(expected.dtype).tiny
+        flushed = replace(expected, value=np.where(vanishes, expected.value * 0, widen(zeroed)))
+        return expected.or_else(flushed)
+
+    def either(kept: Expected, lost: Expected) -> Expected:
+        return or_zero(kept).or_else(or_zero(lost))
+
+    dtype = next((it.dtype for it in args if isinstance(it, np.ndarray) and is_inexact(it.dtype)), FLOAT32)
+    without = reference(*_flushed(args, dtype), **{name: _flushed(it, dtype) for name, it in kwargs.items()})
+    answer: Answer = _each_output(either, reference(*args, **kwargs), without)
+    return answer
+
+
+_VALUES, _GRADIENT = Aspect.VALUES, Aspect.GRADIENT
+
+CONVENTIONS = {
+    "sign_of_nan": Convention("zero", {"nan": {("sign", _VALUES): _sign_keeps_nan}}),
+    "round_half": Convention(
+        "even",
+        {
+            "up": {("round", _VALUES): _rounds_halves(lambda x: True)},
+            "away": {("round", _VALUES): _rounds_halves(lambda x: x > 0)},
+        },
+    ),
+    "remainder_sign": Convention(
+        "divisor",
+        {"dividend": {("remainder", _VALUES): _as_fmod, ("remainder", _GRADIENT): _as_gradient_of_fmod}},
+    ),
+    "pow_dtype": Convention(
+        "promoted",
+        {
+            "base": {("pow", _VALUES): _power_in_base_dtype},
+            "cast_exponent": {("pow", _VALUES): _power_of_cast_exponent},
+        },
+    ),
+    "negative_integer_power": Convention("zero", {"raises": {("pow", _VALUES): _refuses_negative_powers}}),
+    "integer_linspace": Convention("truncate", {"floor": {("linspace", _VALUES): _floored_linspace}}),
+    "subnormals": Convention(
+        "keep", {"flush": {("*", _VALUES): _flushes_subnormals, ("*", _GRADIENT): _flushes_subnormals}}
+    ),
+}

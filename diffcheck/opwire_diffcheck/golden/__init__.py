@@ -1,0 +1,1 @@
+"""Golden files: cases with their bounds, for a test suite that has no Python."""

@@ -1,0 +1,133 @@
+"""One case as a call of a module's function. NotImplementedError stands for whatever the module lacks."""
+
+import inspect
+import re
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import reduce
+from types import ModuleType
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from opwire_diffcheck.packing import pack, unpack
+from opwire_diffcheck.targets.arguments import gradients_in, is_in_place, leaves
+
+Function = Callable[..., Any]
+
+
+class Answer(NamedTuple):
+    outputs: tuple[NDArray[Any], ...]
+    changed_input: bool
+
+
+def answer(
+    module: ModuleType, op: str, args: Sequence[Any], kwargs: Mapping[str, Any], idle: Collection[str]
+) -> Answer:
+    """`idle` names the keywords that are at their default."""
+    function = _function(module, op)
+    written = [args[0]] if is_in_place(op) else list(leaves(kwargs.get("out", ())))
+    writable = [args[0]] if op == "setitem" else written
+    spared = [it for it in leaves([args, kwargs]) if not any(it is other for other in writable)]
+    before = _contents(spared)
+    result = _gradients(module, args, idle) if op == "vjp" else _call(function, args, kwargs, idle)
+    if result is None and op == "setitem":  # as with Python's own, which returns nothing
+        result = args[0]
+    return Answer(_arrays(written or result), _contents(spared) != before)
+
+
+def _function(module: ModuleType, op: str) -> Function:
+    try:
+        function: Any = reduce(getattr, op.split("."), module)
+    except AttributeError:
+        raise NotImplementedError from None
+    if not callable(function):
+        raise NotImplementedError
+    return function  # type: ignore[no-any-return]
+
+
+def _gradients(module: ModuleType, request: Sequence[Any], idle: Collection[str]) -> list[Any]:
+    op, args, kwargs, _ = request
+    # A call that the module lacks has no gradient either, whatever `vjp` would make of it.
+    _call(_function(module, op), *unpack(pack((args, kwargs))), idle)
+    try:
+        gradients = _function(module, "vjp")(*request)
+    except KeyError as error:
+        if error.args == (op,):  # a table of gradients without this op
+            raise NotImplementedError from None
+        raise
+    if gradients is None or gradients is NotImplemented:
+        raise NotImplementedError
+    return gradients_in(gradients, args, kwargs)
+
+
+def _call(function: Function, args: Sequence[Any], kwargs: Mapping[str, Any], idle: Collection[str]) -> Any:
+    unnamed = _unnamed_keywords(function, args, kwargs)
+    result = _call_doubtfully(function, args, kwargs, unnamed, idle) if unnamed else function(*args, **kwargs)
+    if result is NotImplemented:
+        raise NotImplementedError
+    return result
+
+
+def _unnamed_keywords(function: Function, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[str]:
+    """The keywords that the signature neither names nor rules out."""
+    if isinstance(function, np.ufunc):
+        return list(kwargs)
+    try:
+        signature = inspect.signature(function, follow_wrapped=False)
+    except (TypeError, ValueError):
+        return list(kwargs)
+    signature.bind_partial(*args)  # too few parameters for the required arguments is an error of the module's
+    try:
+        named = signature.bind(*args, **kwargs).arguments
+    except TypeError:
+        raise NotImplementedError from None
+    return [name for name in kwargs if name not in named]
+
+
+def _call_doubtfully(
+    function: Function,
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any],
+    unnamed: Sequence[str],
+    idle: Collection[str],
+) -> Any:
+    """`**kwargs` may use a keyword, pass it on or drop it. Only what the function does tells which."""
+    untouched = pack((args, kwargs))
+
+    def again(without: str = "", **more: Any) -> list[Any] | None:
+        """The result and the first argument, which an in-place form writes. None for an error."""
+        args, kwargs = unpack(untouched)
+        kwargs.pop(without, None)
+        try:
+            result = function(*args, **kwargs, **more)
+        except Exception:
+            return None
+        return _contents([args[0], () if result is None else _arrays(result)])
+
+    out_before = _contents(kwargs.get("out"))
+    try:
+        result = function(*args, **kwargs)
+    except Exception as error:
+        refused = isinstance(error, TypeError) and re.search(
+            rf"keyword|\b({'|'.join(unnamed)})\b", str(error)
+        )
+        if refused or ("out" in unnamed and again(without="out") is not None):
+            raise NotImplementedError from None
+        raise
+    if "out" in unnamed and result is not kwargs["out"] and _contents(kwargs["out"]) == out_before:
+        raise NotImplementedError
+    doubtful = [name for name in unnamed if name != "out" and name not in idle]
+    # If it takes any keyword at all, then one that changes nothing was dropped.
+    effect = again(no_such_keyword=None) if doubtful else None
+    if effect is not None and any(again(without=name) == effect for name in doubtful):
+        raise NotImplementedError
+    return result
+
+
+def _arrays(result: Any) -> tuple[NDArray[Any], ...]:
+    return tuple(map(np.asarray, result if isinstance(result, tuple | list) else [result]))
+
+
+def _contents(value: Any) -> list[Any]:
+    return [(it.dtype, it.shape, it.tobytes()) for it in leaves(value) if isinstance(it, np.ndarray)]
