@@ -109,6 +109,7 @@ def test_operators_plain_reflected_and_augmented(name):
         "x[0, 1].item(), x.tolist(), x.bfloat16().tolist(), x.cfloat().tolist(), x.bool().tolist(), x[0, 0].tolist()",
         "f'{x[0, 1]:.3f} {x[0, 1]} {x}', str(x), repr(x.half()), repr(lib.arange(5000)), repr(lib.zeros(0, 2))",
         "repr(x.requires_grad_()), repr(x * 2), repr(x.max(1)), (x * 2).grad_fn.name(), x.grad_fn",
+        "x.type_as(x.long()), x.view_as(x.T), x.T.reshape_as(x), x[0].expand_as(x)",
         "x.sort().values, x.max(0).indices, x.topk(1)[1]",
         "np.asarray(x), np.asarray(x, np.float64), x.T.numpy(), x.requires_grad_().numpy(force=True)",
         "copy.deepcopy([x.requires_grad_()]), copy.copy(x), lib.is_tensor(x), isinstance(x, lib.Tensor)",
@@ -216,6 +217,12 @@ def test_default_dtype(server_url):
 )
 def test_what_opwire_lacks_is_named_as_such(source, words):
     with pytest.raises(AttributeError, match=words):
+        eval(source, {"lib": opwire})
+
+
+@pytest.mark.parametrize("source", ["lib.ones(1).view(lib.int32)", "lib.ones(1, pin_memory=True)"])
+def test_so_are_the_arguments_that_it_lacks(source):
+    with pytest.raises(TypeError, match="torch has"):
         eval(source, {"lib": opwire})
 
 

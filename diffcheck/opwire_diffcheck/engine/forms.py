@@ -41,8 +41,7 @@ def other_forms(check: Check, plain: Sequence[Call], draw: Draw) -> Iterator[Cal
         return
     shuffled = [plain[place] for place in draw.rng.permutation(len(plain))]
     calls = [call for call in shuffled if all(t.size in _SIZES or not t.ndim for t in _tensors(call))]
-    # Cases with several tensors come first: only they can show operands that were swapped or overwritten.
-    calls.sort(key=lambda call: -min(len({id(t) for t in _tensors(call) if t.ndim}), 2))
+    calls.sort(key=_unlikeness)
     known: dict[int, _Outputs] = {}
 
     def outputs(call: Call) -> _Outputs:
@@ -75,6 +74,12 @@ def other_forms(check: Check, plain: Sequence[Call], draw: Draw) -> Iterator[Cal
         bare = [call for call in calls if not call.kwargs]
         reflected = [call for call in bare if not isinstance(call.args[0], np.ndarray)]
         yield from (call.in_form(Form.OPERATOR) for call in bare[:1] + reflected[:2])
+
+
+def _unlikeness(call: Call) -> tuple[int, int]:
+    """Two tensors of one dtype and shape come first: those are what a kernel swaps, or writes over."""
+    tensors = {id(tensor): tensor for tensor in _tensors(call) if tensor.ndim}.values()
+    return -min(len(tensors), 2), len({(tensor.dtype, tensor.shape) for tensor in tensors})
 
 
 def _tensors(call: Call) -> list[Array]:

@@ -14,6 +14,7 @@ Rearrange = Callable[[tuple[Any, ...], dict[str, Any]], dict[str, Any] | None]
 
 # Other spellings that torch takes for a parameter.
 _SYNONYMS = {"axis": "dim", "keepdims": "keepdim", "self": "input", "values": "input"}
+_UNSUPPORTED = ("layout", "pin_memory", "sparse_grad")
 _EXAMPLE_TENSORS = ([[0.5, -1.0], [0.25, 0.0]], [[2.0, 4.0], [-1.0, 3.0]], [[1.0, 0.0], [0.0, 1.0]])
 
 
@@ -90,6 +91,8 @@ class Op:
             named = dict(zip(names, args, strict=False))
         for given, value in kwargs.items():
             name = self.spelling_of(given)
+            if name in _UNSUPPORTED and name not in self.params:
+                raise TypeError(f"torch has the argument {name!r}, but opwire does not support it")
             if name not in self.params:
                 raise TypeError(f"{self.name}() got an unexpected keyword argument {given!r}")
             if name in named:

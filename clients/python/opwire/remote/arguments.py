@@ -114,7 +114,9 @@ def _index_item(item: Any, upload: Upload) -> Any:
         return slice(*(_slice_bound(bound) for bound in (item.start, item.stop, item.step)))
     if isinstance(item, np.ndarray):
         return upload(item)
-    if isinstance(item, Sequence) and not isinstance(item, str):
+    if isinstance(item, str):
+        raise TypeError("a tensor cannot be indexed by a string")
+    if isinstance(item, Sequence):
         tensor = upload(item)
         return tensor.long() if tensor.is_floating_point() else tensor
     if isinstance(item, np.bool_):

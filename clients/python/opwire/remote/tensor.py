@@ -113,6 +113,18 @@ class Tensor(Reading, OpMethods, Operators):
         name = f"cuda:{device}" if isinstance(device, builtins.int) else device or "cuda"
         return self.to(name, non_blocking=non_blocking)
 
+    def type_as(self, other: "Tensor") -> "Tensor":
+        return self.to(other)
+
+    def view_as(self, other: "Tensor") -> "Tensor":
+        return self.view(other.shape)
+
+    def reshape_as(self, other: "Tensor") -> "Tensor":
+        return self.reshape(other.shape)
+
+    def expand_as(self, other: "Tensor") -> "Tensor":
+        return self.expand(other.shape)
+
     def bool(self) -> "Tensor":
         return self.to(dtypes.bool_)
 

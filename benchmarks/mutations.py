@@ -1,0 +1,71 @@
+"""Plants each fault of faults.py in torch, one op at a time, and counts what the quick suite catches.
+
+Torch's known defects stay in force, so one that excused too much would show here as a survivor.
+"""
+
+import argparse
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from contextlib import closing
+from typing import Any
+
+import numpy as np
+from faults import FAULTS, Fault
+
+from opwire_diffcheck.engine.judge import judge
+from opwire_diffcheck.engine.known import torch_defects
+from opwire_diffcheck.engine.plan import Plan, make_plan
+from opwire_diffcheck.engine.registry import built_in_checks
+from opwire_diffcheck.records import Verdict
+from opwire_diffcheck.targets.opening import open_target
+from opwire_diffcheck.targets.protocol import Outcome, Target
+
+
+class Mutant(Target):
+    def __init__(self, backend: Target, fault: Fault) -> None:
+        self._backend, self._fault = backend, fault
+
+    def call(self, op: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Outcome:
+        return self._fault.run(self._backend.call, op, args, kwargs)
+
+
+def is_caught(plan: Plan, dtype: np.dtype[Any], mutant: Mutant) -> bool:
+    """By a mismatch that is not known. An error of the harness does not count."""
+    calls = (
+        (check, call) for check, each in plan.cells if each == dtype for call in plan.cases(check, dtype)
+    )
+    judgements = (judge(check, call, mutant, torch_defects()) for check, call in calls)
+    return any(
+        it.verdict is Verdict.MISMATCH and not all(failure.defect for failure in it.failures)
+        for it in judgements
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "--seed", type=int, default=0, help="decides the suite's inputs, and each fault's dtype"
+    )
+    seed = parser.parse_args().seed
+    checks, rng = built_in_checks(), np.random.default_rng(seed)
+    families: Counter[str] = Counter()
+    survivors = []
+    with closing(open_target(None)) as torch:
+        for fault in FAULTS:
+            for op in fault.ops:
+                dtypes = [dtype for dtype in fault.dtypes if dtype in checks[op].dtypes]
+                if not dtypes:
+                    continue
+                dtype = dtypes[rng.integers(len(dtypes))]
+                families[checks[op].family] += 1
+                if not is_caught(make_plan(checks, [op], seed=seed), dtype, Mutant(torch, fault)):
+                    survivors.append(f"{op} in {dtype}: {fault.name}")
+    total, caught = families.total(), families.total() - len(survivors)
+    print(
+        f"{caught} of {total} caught ({caught / total:.1%}): {len(FAULTS)} kinds in {len(families)} families"
+    )
+    print("".join(f"  survived: {line}\n" for line in survivors), end="")
+
+
+if __name__ == "__main__":
+    main()
