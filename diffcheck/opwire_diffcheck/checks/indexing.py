@@ -119,13 +119,13 @@ def setitem(input: Array, index: Any, value: Operand) -> Array:
 
 @check(gathers)
 def gather(input: Array, dim: int, index: Array) -> Array:
-    return input[_coordinates(index, dim)]
+    return input[coordinates(index, dim)]
 
 
 @check(scatters)
 def scatter_add(input: Array, dim: int, index: Array, src: Array) -> Expected:
     used = src[tuple(map(slice, index.shape))]
-    return summed(lambda x, terms: _added(x, _coordinates(index, dim), terms), input, used, dtype=input.dtype)
+    return summed(lambda x, terms: _added(x, coordinates(index, dim), terms), input, used, dtype=input.dtype)
 
 
 @check(selections)
@@ -140,11 +140,11 @@ def index_add(input: Array, dim: int, index: Array, source: Array, alpha: comple
     return summed(lambda x, terms, scale: _added(x, places, scale * terms), *operands, dtype=input.dtype)
 
 
-def _coordinates(index: Array, dim: int) -> tuple[Array, ...]:
+def coordinates(index: Array, dim: int) -> tuple[Array, ...]:
     """Each element's own position, with `index` in place of the one along `dim`."""
-    coordinates = np.indices(index.shape)
-    coordinates[dim] = index
-    return tuple(coordinates)
+    places = np.indices(index.shape)
+    places[dim] = index
+    return tuple(places)
 
 
 def _added(base: Array, places: Any, terms: Array) -> Array:

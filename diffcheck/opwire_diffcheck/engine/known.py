@@ -3,6 +3,7 @@
 import ast
 import inspect
 import tomllib
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
@@ -22,6 +23,8 @@ from opwire_diffcheck.checks.kit.dtypes import (
     round_to,
     widen,
 )
+from opwire_diffcheck.checks.kit.gradient import Gradient
+from opwire_diffcheck.checks.kit.lanes import Lanes
 from opwire_diffcheck.checks.kit.ordering import same
 from opwire_diffcheck.engine.compare import allowed_error
 from opwire_diffcheck.engine.conditions import evaluate
@@ -29,6 +32,7 @@ from opwire_diffcheck.errors import CheckError
 
 FORMAT = 1
 
+_TORCH_FILES = "torch_defects.toml", "torch_gradient_defects.toml"
 _FROM_NUMPY = "abs any exp expm1 imag inf isfinite isinf isnan maximum minimum ndim real signbit size where"
 
 
@@ -57,7 +61,8 @@ class KnownDefect:
 
 @cache
 def torch_defects() -> tuple[KnownDefect, ...]:
-    return parse_defects(files("opwire_diffcheck").joinpath("torch_defects.toml").read_text("utf-8"))
+    texts = (files("opwire_diffcheck").joinpath(name).read_text("utf-8") for name in _TORCH_FILES)
+    return tuple(defect for text in texts for defect in parse_defects(text))
 
 
 def parse_defects(text: str) -> tuple[KnownDefect, ...]:
@@ -109,7 +114,30 @@ def vocabulary(check: Check, call: Call, expected: Expected | Property, actual: 
             # NaN fails every comparison, so a limit on the excess excuses no infinity and no zero's sign.
             names["excess"] = np.where((excess > 0) & np.isfinite(excess), excess, np.nan)
             names["error"] = expected.error
-    return names | {name: _as_numbers(it) if isinstance(it, np.ndarray) else it for name, it in given.items()}
+    names |= {name: _as_numbers(it) if isinstance(it, np.ndarray) else it for name, it in given.items()}
+    return names | _gradient_names(given, expected) if isinstance(expected, Gradient) else names
+
+
+def _gradient_names(given: dict[str, Any], expected: Gradient) -> dict[str, Any]:
+    """A tensor that has no one element for each of the gradient's reads as NaN, which meets no limit."""
+    lanes = Lanes(expected.shape, given.get("dim"))
+
+    def aligned(tensor: Array) -> Array:
+        try:
+            return np.broadcast_to(_as_numbers(tensor), expected.shape)
+        except ValueError:
+            return np.full(expected.shape, np.nan)
+
+    def over_lanes(combine: np.ufunc) -> Callable[[Array], Array]:
+        return lambda values: lanes.tensor(combine.reduce(lanes.rows(values), 1, keepdims=True))
+
+    tensors = given | {"cotangent": given["cotangents"][0]}
+    return {name: aligned(it) for name, it in tensors.items() if isinstance(it, np.ndarray)} | {
+        "parameter": expected.parameter,
+        "lane_sum": over_lanes(np.add),
+        "lane_product": over_lanes(np.multiply),
+        "lane_max": over_lanes(np.maximum),
+    }
 
 
 def equal_parts(left: Array, right: Array) -> Any:

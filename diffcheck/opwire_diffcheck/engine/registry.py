@@ -3,9 +3,10 @@
 import importlib
 import pkgutil
 from importlib.metadata import entry_points
+from types import ModuleType
 
 from opwire_diffcheck import checks
-from opwire_diffcheck.checks import Check
+from opwire_diffcheck.checks import Check, gradients
 from opwire_diffcheck.errors import CheckError
 
 ENTRY_POINT_GROUP = "opwire.checks"
@@ -29,6 +30,11 @@ def all_checks() -> dict[str, Check]:
 
 
 def built_in_checks() -> dict[str, Check]:
-    names = [module.name for module in pkgutil.iter_modules(checks.__path__) if not module.ispkg]
-    families = [importlib.import_module(f"{checks.__name__}.{name}") for name in names]
+    """An entry among the gradients is an op's check with its gradient attached, and replaces it."""
+    return _checks_in(checks) | _checks_in(gradients)
+
+
+def _checks_in(package: ModuleType) -> dict[str, Check]:
+    names = [module.name for module in pkgutil.iter_modules(package.__path__) if not module.ispkg]
+    families = [importlib.import_module(f"{package.__name__}.{name}") for name in names]
     return {it.op: it for family in families for it in vars(family).values() if isinstance(it, Check)}

@@ -1,0 +1,150 @@
+"""The check of an op's gradient: its cotangents, and what a right vector-Jacobian product is."""
+
+import inspect
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from opwire_diffcheck.checks.kit.bounds import gamma
+from opwire_diffcheck.checks.kit.check import Aspect, Call, Check, Inputs
+from opwire_diffcheck.checks.kit.draw import Draw
+from opwire_diffcheck.checks.kit.dtypes import FLOATS, Array, DType, Shape, format_of, round_to, widen
+from opwire_diffcheck.checks.kit.expected import Expected, Output
+from opwire_diffcheck.checks.kit.steps import coarsest, step_roundoff
+
+Cotangents: TypeAlias = Sequence[Array | None]
+Pullback: TypeAlias = Callable[[Call, Cotangents], Sequence[Expected]]
+"""Gives the gradient of each float tensor of a call, in order."""
+
+
+@dataclass(frozen=True)
+class Gradient(Expected):
+    parameter: str = ""
+    """The one that this is the gradient of."""
+
+    @classmethod
+    def of(cls, parameter: str, expected: Expected) -> "Gradient":
+        return replace(cls(**vars(expected)), parameter=parameter)
+
+
+def gradient(forward: Check, *inputs: Inputs) -> Callable[[Callable[..., Any]], Check]:
+    """Gives `forward` a gradient, tried on `inputs` or else on its own.
+
+    The function takes the first output's cotangent and then the op's parameters. It returns what is expected
+    for each float tensor among them, as a tuple if there are several.
+    """
+
+    def declare(product: Callable[..., Any]) -> Check:
+        def pullback(call: Call, cotangents: Cotangents) -> Sequence[Expected]:
+            answer = product(cotangents[0], *call.args, **call.kwargs)
+            return answer if isinstance(answer, tuple) else [answer]
+
+        return with_pullback(forward, pullback, inputs)
+
+    return declare
+
+
+def with_pullback(forward: Check, pullback: Pullback, inputs: Sequence[Inputs]) -> Check:
+    def reference(*args: Any, cotangents: Cotangents, **kwargs: Any) -> tuple[Gradient, ...]:
+        call = Call(*args, **kwargs)
+        pairs = zip(pullback(call, cotangents), float_tensors(forward, call), strict=True)
+        return tuple(Gradient.of(name, expected) for expected, (name, _) in pairs)
+
+    signature = inspect.signature(forward.reference)
+    extra = inspect.Parameter("cotangents", inspect.Parameter.KEYWORD_ONLY)
+    vars(reference)["__signature__"] = signature.replace(parameters=[*signature.parameters.values(), extra])
+    weighted = tuple(partial(_with_cotangents, forward, each) for each in inputs or forward.inputs)
+    dtypes = tuple(dtype for dtype in forward.dtypes if dtype in FLOATS)
+    check = Check(forward.op, forward.family, reference, weighted, dtypes, Aspect.GRADIENT)
+    return replace(forward, gradient=check)
+
+
+def is_float_tensor(value: Any) -> bool:
+    return isinstance(value, np.ndarray) and value.dtype in FLOATS
+
+
+def float_tensors(forward: Check, call: Call) -> list[tuple[str, Array]]:
+    """Those that get a gradient, in order, each with its parameter's name."""
+    return [
+        (name, item)
+        for name, value in (forward.name_arguments(call) | call.kwargs).items()
+        for item in (value if isinstance(value, list | tuple) else [value])
+        if is_float_tensor(item)
+    ]
+
+
+def outputs_of(forward: Check, call: Call) -> tuple[Output, ...]:
+    answer = forward.reference(*call.args, **call.kwargs)
+    return answer if isinstance(answer, tuple) else (answer,)
+
+
+def values_of(output: Output) -> Array:
+    return output.value if isinstance(output, Expected) else widen(output)
+
+
+def _with_cotangents(forward: Check, inputs: Inputs, draw: Draw) -> Iterator[Call]:
+    for call in inputs(draw):
+        outputs = outputs_of(forward, call)
+        yield call.given(cotangents=tuple(_cotangent(draw, output) for output in outputs))
+
+
+def _cotangent(draw: Draw, output: Output) -> Array | None:
+    """Of either sign, and from 1 to 2 in size: it can bring no derivative back into the dtype's range."""
+    if output.dtype not in FLOATS:
+        return None
+    sizes = draw.rng.uniform(1, 2, output.shape)
+    return draw.laid_out(round_to(np.where(draw.mask(*output.shape), sizes, -sizes), output.dtype))
+
+
+def within(value: Any, error: Any, tensor: Array) -> Expected:
+    """The gradient of `tensor`: within `error` of `value`, then rounded. Open where that is not finite."""
+    value, error = (np.broadcast_to(widen(each), tensor.shape) for each in (value, error))
+    expected = Expected(value, tensor.dtype, np.where(error > 0, 0.5, 0.0), error)
+    return expected.either_zero().unspecified(~np.isfinite(value))
+
+
+def never_collapsed(expected: Expected, where: Any = True) -> Expected:
+    """However wide the bound, a normal number is never zero or infinity. A subnormal may be flushed."""
+    size, limits = np.abs(expected.value), format_of(expected.dtype)
+    too_wide = where & (size >= limits.tiny) & (expected.error > size / 2)
+
+    def is_right(actual: Array) -> Any:
+        near = np.abs(actual - expected.value) <= expected.error + limits.eps * size
+        return np.where(actual == 0, size < limits.tiny, too_wide & near & np.isfinite(actual))
+
+    return replace(expected, error=np.where(too_wide, size / 2, expected.error)).or_any(is_right)
+
+
+def added_up(
+    add: Callable[[Array], Array], terms: Array, errors: Any, tensor: Array, via: DType | None = None
+) -> Expected:
+    """The gradient of a tensor whose elements each get the terms that `add` sums, in any order.
+
+    The sum may be stored in the dtype `via` before it is cast to the tensor's.
+    """
+    via = via or tensor.dtype
+    errors = np.broadcast_to(errors, terms.shape)
+    count, size = add(np.ones(terms.shape)), add(np.abs(terms) + errors)
+    value, drift = add(terms), gamma(count, coarsest(via, tensor.dtype)) * size
+    if via != tensor.dtype:
+        drift = drift + step_roundoff(via) * (np.abs(value) + drift + add(errors))
+    overflows = (count > 1) & ~(size <= format_of(tensor.dtype).max)
+    return within(value, add(errors) + np.where(count > 1, drift, 0.0), tensor).unspecified(overflows)
+
+
+def unbroadcast(terms: Array, errors: Any, tensor: Array, via: DType | None = None) -> Expected:
+    """The gradient of a tensor that was broadcast to the shape of `terms`."""
+    return added_up(partial(_summed_to, tensor.shape), terms, errors, tensor, via)
+
+
+def _summed_to(shape: Shape, terms: Array) -> Array:
+    padded = (1,) * (terms.ndim - len(shape)) + shape
+    return np.reshape(terms.sum(tuple(axis for axis, length in enumerate(padded) if length == 1)), shape)
+
+
+def cast_error(cotangent: Array, tensor: Array) -> Array:
+    """A cotangent of another dtype may be rounded to the tensor's before it is used."""
+    return np.asarray(np.abs(widen(cotangent) - widen(round_to(cotangent, tensor.dtype))))
