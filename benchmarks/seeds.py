@@ -40,7 +40,7 @@ def main() -> None:
                 if not finding["known"]:
                     print(f"  {finding['id']}: {finding['call'][:300]}: {finding['detail']}", flush=True)
     print(
-        f"{alarms} of {args.count} seeds raised an alarm; median {statistics.median(rates):,.0f} cases a second"
+        f"{alarms} of {args.count} seeds raised an alarm; {statistics.median(rates):,.0f} cases a second"
     )
 
 
