@@ -12,7 +12,7 @@ jax.config.update("jax_enable_x64", True)
 OPWIRE = {
     "versions": {"jax": jax.__version__, "platform": jax.default_backend()},
     "dtypes": ["float16", "bfloat16", "float32", "float64"],
-    "conventions": {"sign_of_nan": "nan", "subnormals": "flush", "tied_gradient": "any"},
+    "conventions": {"sign_of_nan": "nan", "subnormals": "flush"},
 }
 
 

@@ -57,8 +57,8 @@ def _op(node, floats_only=False, **attributes):
 
 def _reduction(node):
     def op(input, dim=None, keepdim=False):
-        if input.dtype == np.int32 or input.ndim == 0:
-            raise NotImplementedError  # torch widens int32, and gives a 0-d tensor a dimension
+        if input.dtype == np.int32 or input.ndim == 0 or input.size == 0:
+            raise NotImplementedError  # ONNX defines these otherwise than torch
         axes = np.array(() if dim is None else dim, np.int64).reshape(-1)
         return _run(node, input, axes, keepdims=int(keepdim))
 

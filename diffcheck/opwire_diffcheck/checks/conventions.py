@@ -1,6 +1,6 @@
 """Questions that libraries answer differently, and a check's reference under each answer but torch's."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial, wraps
 from typing import Any
@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from opwire_diffcheck.checks import arithmetic
+from opwire_diffcheck.checks.gradients import arithmetic as derivatives
 from opwire_diffcheck.checks.kit.bounds import ELEMENTARY_ULPS, budget, exact, gamma, pointwise
 from opwire_diffcheck.checks.kit.check import Aspect, Check, Reference
 from opwire_diffcheck.checks.kit.dtypes import (
@@ -30,7 +31,7 @@ from opwire_diffcheck.checks.kit.dtypes import (
     ulp,
     widen,
 )
-from opwire_diffcheck.checks.kit.expected import Answer, Expected
+from opwire_diffcheck.checks.kit.expected import Answer, Expected, Output
 
 Redefinition = Callable[..., Answer]
 """Takes the reference that it replaces, then the op's arguments."""
@@ -77,11 +78,15 @@ def _redefined(check: Check, define: Redefinition) -> Check:
     return replace(check, reference=wraps(check.reference)(partial(define, check.reference)))
 
 
-def _each_output(change: Callable[..., Expected], *answers: Answer) -> Any:
+def _each_output(change: Callable[..., Expected], *answers: Any) -> Answer:
     """Changes the outputs that have a right value. Of several answers, `change` gets one output each."""
     if isinstance(answers[0], tuple):
-        return tuple(_each_output(change, *outputs) for outputs in zip(*answers, strict=True))  # type: ignore[call-overload]
-    outputs = [Expected(widen(it), it.dtype) if isinstance(it, np.ndarray) else it for it in answers]
+        return tuple(_one_output(change, outputs) for outputs in zip(*answers, strict=True))
+    return _one_output(change, answers)
+
+
+def _one_output(change: Callable[..., Expected], given: Sequence[Output]) -> Output:
+    outputs = [Expected(widen(it), it.dtype) if isinstance(it, np.ndarray) else it for it in given]
     return change(*outputs) if isinstance(outputs[0], Expected) else outputs[0]
 
 
@@ -109,8 +114,8 @@ def _as_fmod(remainder: Reference, input: Operand, other: Operand) -> Answer:
 
 
 def _as_gradient_of_fmod(gradient: Reference, /, *args: Any, **kwargs: Any) -> Answer:
-    assert arithmetic.fmod.gradient is not None
-    return arithmetic.fmod.gradient.reference(*args, **kwargs)
+    assert derivatives.fmod.gradient is not None
+    return derivatives.fmod.gradient.reference(*args, **kwargs)
 
 
 def promotes_the_base(input: Operand, exponent: Operand) -> bool:
@@ -193,15 +198,18 @@ def _flushes_subnormals(reference: Reference, /, *args: Any, **kwargs: Any) -> A
         # Just below the smallest normal number, a value may be flushed before it would round up.
         vanishes = np.abs(expected.value) < format_of(expected.dtype).tiny
         flushed = replace(expected, value=np.where(vanishes, expected.value * 0, widen(zeroed)))
-        return expected.or_else(flushed)
+        return expected.or_else(flushed.either_zero(expected.value != 0))
 
     def either(kept: Expected, lost: Expected) -> Expected:
+        if is_inexact(kept.dtype):
+            # A kernel that only picks an operand hands on the subnormal that it took for zero.
+            zeroed, tiny = (lost.value == 0) & (kept.value != 0), format_of(kept.dtype).tiny
+            lost = lost.or_any(lambda actual: zeroed & (np.abs(actual) < tiny))
         return or_zero(kept).or_else(or_zero(lost))
 
     dtype = next((it.dtype for it in args if isinstance(it, np.ndarray) and is_inexact(it.dtype)), FLOAT32)
     without = reference(*_flushed(args, dtype), **{name: _flushed(it, dtype) for name, it in kwargs.items()})
-    answer: Answer = _each_output(either, reference(*args, **kwargs), without)
-    return answer
+    return _each_output(either, reference(*args, **kwargs), without)
 
 
 _VALUES, _GRADIENT = Aspect.VALUES, Aspect.GRADIENT

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from opwire_diffcheck.checks import Call, Check, Expected, Property
-from opwire_diffcheck.checks.kit.dtypes import INT64, Array, round_to, widen
+from opwire_diffcheck.checks.kit.dtypes import INT64, Array, format_of, is_inexact, round_to, widen
 from opwire_diffcheck.checks.kit.ordering import same
 from opwire_diffcheck.engine.compare import as_expectation
 from opwire_diffcheck.golden.intervals import intervals
@@ -50,7 +50,7 @@ def _has_a_choice_of_positions(check: Check, call: Call, outputs: list[Expected 
         return False
     dim = (check.name_arguments(call) | call.kwargs).get("dim", parameters(check.op)["dim"].default)
     values: Array = np.atleast_1d(widen(call.args[0]))
-    if not check.follows_torch:
-        values = np.where(np.abs(values) < 2**-14, 0, values)  # subnormals that are read as zero tie too
+    if not check.follows_torch and is_inexact(dtype := call.args[0].dtype):
+        values = np.where(np.abs(values) < format_of(dtype).tiny, 0, values)  # flushed subnormals tie too
     ordered = np.sort(values.ravel() if dim is None else np.moveaxis(values, dim, -1))
     return bool(same(ordered[..., 1:], ordered[..., :-1]).any())

@@ -49,7 +49,8 @@ def _function(module: ModuleType, op: str) -> Function:
 def _gradients(module: ModuleType, request: Sequence[Any], idle: Collection[str]) -> list[Any]:
     op, args, kwargs, _ = request
     # A call that the module lacks has no gradient either, whatever `vjp` would make of it.
-    _call(_function(module, op), *unpack(pack((args, kwargs))), idle)
+    copied_args, copied_kwargs = unpack(pack((args, kwargs)))
+    _call(_function(module, op), copied_args, copied_kwargs, idle)
     try:
         gradients = _function(module, "vjp")(*request)
     except KeyError as error:
