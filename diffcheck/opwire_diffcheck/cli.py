@@ -1,9 +1,13 @@
-"""The flags and exit codes of `opwire check`."""
+"""The flags and exit codes of `opwire check`, `repro`, `known` and `diff`.
+
+Imports wait until a command runs, for the sake of --help.
+"""
 
 import signal
 import sys
 import traceback
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -12,42 +16,41 @@ import typer
 from opwire_diffcheck.errors import CheckError
 
 
-def _option(name: str, metavar: str, help: str, **limits: Any) -> Any:
+def _option(name: str, metavar: str | None, help: str, **limits: Any) -> Any:
     return typer.Option(f"--{name}", envvar=f"OPWIRE_{name.upper()}", metavar=metavar, help=help, **limits)
+
+
+_TARGETS = "A server's URL, python:MODULE or exec:COMMAND."
+
+_Db = Annotated[str | None, _option("db", "URL", "Where runs are kept. By default, SQLite under ./.opwire/.")]
+_Timeout = Annotated[
+    float | None,
+    _option(
+        "timeout", "SECONDS", "When a call counts as hung: 60 for a server, else 10.", min=0.001, max=1e6
+    ),
+]
 
 
 def check(
     target: Annotated[
-        str | None,
-        _option("target", "TARGET", "A server's URL, or python:MODULE. Left out, a server of its own."),
+        str | None, _option("target", "TARGET", f"{_TARGETS} Left out, a server of its own.")
     ] = None,
     ops: Annotated[str, _option("ops", "A,B", "Only these ops.")] = "",
     dtypes: Annotated[str, _option("dtypes", "A,B", "Only these dtypes.")] = "",
     suite: Annotated[str, _option("suite", "quick|full", "How many cases to run.")] = "quick",
+    exhaustive: Annotated[
+        bool, _option("exhaustive", None, "Try all 2^32 float32 values on each real unary op.")
+    ] = False,
     seed: Annotated[int, _option("seed", "N", "Decides the inputs.", min=0, max=2**63 - 1)] = 0,
-    timeout: Annotated[
-        float | None,
-        _option(
-            "timeout",
-            "SECONDS",
-            "When a call counts as hung: 60 for a server, 10 for a module.",
-            min=0.001,
-            max=1e6,
-        ),
+    known: Annotated[
+        Path | None, _option("known", "FILE", "Findings that do not fail the run. `opwire known` writes it.")
     ] = None,
+    timeout: _Timeout = None,
     jobs: Annotated[
         int | None,
-        _option(
-            "jobs",
-            "N",
-            "How many processes run cases. By default, up to 4 for a server and 1 for a module.",
-            min=1,
-            max=256,
-        ),
+        _option("jobs", "N", "How many processes run cases. By default, one for each core.", min=1, max=256),
     ] = None,
-    db: Annotated[
-        str | None, _option("db", "URL", "Where runs are kept. By default, SQLite under ./.opwire/.")
-    ] = None,
+    db: _Db = None,
     json: Annotated[Path | None, _option("json", "FILE", "Write the report as JSON.")] = None,
     junit: Annotated[Path | None, _option("junit", "FILE", "Write the report as JUnit XML.")] = None,
 ) -> None:
@@ -55,15 +58,84 @@ def check(
 
     Exits 0 if nothing is new, 1 on a finding that is not known, and 2 if the check itself failed.
     """
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        # Imports wait until here for the sake of --help, and so that a server starts while they run.
+    with _exit_2_on_trouble():
         from opwire_diffcheck.targets.opening import open_target
 
         with closing(open_target(target, timeout)) as backend:
-            from opwire_diffcheck.command import run_check
+            from opwire_diffcheck.command import run_check  # slow, so a server starts meanwhile
 
-            found = run_check(backend, _names(ops), _names(dtypes), suite, seed, jobs, db, json, junit)
+            chosen = _names(ops), _names(dtypes), suite, seed
+            found = run_check(backend, *chosen, jobs, db, json, junit, known, exhaustive)
+    raise typer.Exit(1 if found else 0)
+
+
+def repro(
+    finding: Annotated[str, typer.Argument(metavar="ID", help="A finding's id, such as sign-float32-nan.")],
+    run: Annotated[
+        int | None, typer.Option("--run", metavar="N", help="By default, the latest run that has it.")
+    ] = None,
+    target: Annotated[
+        str | None, _option("target", "TARGET", f"{_TARGETS} Left out, a server of its own.")
+    ] = None,
+    language: Annotated[
+        str | None,
+        typer.Option("--as", metavar="torch|curl|pytest", help="Print the case as code, and run nothing."),
+    ] = None,
+    timeout: _Timeout = None,
+    db: _Db = None,
+) -> None:
+    """Run a finding's case again, or print it as code.
+
+    Exits 1 while the case still fails, 0 once it passes, and 2 if it could not be run.
+    """
+    with _exit_2_on_trouble():
+        from opwire_diffcheck.repro.command import run_repro
+
+        still_fails = run_repro(finding, run, target, language, timeout, db)
+    raise typer.Exit(1 if still_fails else 0)
+
+
+def known(
+    file: Annotated[
+        Path, typer.Argument(metavar="[FILE]", envvar="OPWIRE_KNOWN", help="Made if it is not there.")
+    ] = Path("opwire-known.toml"),
+    run: Annotated[int | None, typer.Option("--run", metavar="N", help="By default, the latest run.")] = None,
+    only: Annotated[str, typer.Option("--only", metavar="ID,ID", help="Add only these findings.")] = "",
+    reason: Annotated[str, typer.Option("--reason", metavar="TEXT", help="For the entries added.")] = "",
+    prune: Annotated[bool, typer.Option("--prune", help="Remove entries that no longer fail.")] = False,
+    db: _Db = None,
+) -> None:
+    """Add a run's new findings to a known-findings file, for `opwire check --known FILE`."""
+    with _exit_2_on_trouble():
+        from opwire_diffcheck.known_file.command import run_known
+
+        run_known(file, run, _names(only), reason, prune, db)
+
+
+def diff(
+    before: Annotated[int, typer.Argument(metavar="A", help="The number of the earlier run.")],
+    after: Annotated[int, typer.Argument(metavar="B", help="The number of the later run.")],
+    json: Annotated[
+        Path | None, typer.Option("--json", metavar="FILE", help="Write the differences as JSON.")
+    ] = None,
+    db: _Db = None,
+) -> None:
+    """Say what changed from one run to another.
+
+    Exits 0 if nothing is new or worse, 1 if something is, and 2 if the runs cannot be compared.
+    """
+    with _exit_2_on_trouble():
+        from opwire_diffcheck.diff.command import run_diff
+
+        regressed = run_diff(before, after, json, db)
+    raise typer.Exit(1 if regressed else 0)
+
+
+@contextmanager
+def _exit_2_on_trouble() -> Iterator[None]:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
     except (CheckError, KeyboardInterrupt) as error:
         print(f"opwire: {str(error) or 'interrupted'}", file=sys.stderr)
         raise typer.Exit(2) from None
@@ -72,7 +144,6 @@ def check(
     except Exception:
         traceback.print_exc()  # Python's own exit code would be 1, which means a finding
         raise typer.Exit(2) from None
-    raise typer.Exit(1 if found else 0)
 
 
 def _names(text: str) -> list[str]:

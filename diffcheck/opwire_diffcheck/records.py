@@ -38,6 +38,7 @@ class Run:
     finished_cases: int
     counts: Mapping[Verdict, int]
     new_findings: int
+    """Faults of the target alone: the harness's own are left out."""
     known_findings: int
 
 
@@ -56,6 +57,20 @@ class Cell:
     """The largest finite error, failing elements included. None where no float was compared."""
     aspect: str = "values"
     """Or "gradient"."""
+    inputs_digest: int = 0
+    """Equal in two runs that tried the same cases."""
+    outputs_digest: int = 0
+    """Equal in two runs that also got the same bits."""
+    unused_entries: tuple[tuple[str, str], ...] = ()
+    """The `id` and `when` of each entry for this cell in the known-findings file that excused nothing."""
+
+    @property
+    def key(self) -> tuple[str, str, str]:
+        return self.op, self.dtype, self.aspect
+
+    @property
+    def title(self) -> str:
+        return f"{'gradient of ' * (self.aspect == 'gradient')}{self.op} in {self.dtype}"
 
 
 @dataclass(frozen=True)
@@ -73,6 +88,25 @@ class Finding:
     """Why a known finding happens."""
     cases: int
     aspect: str = "values"
+    wrong_elements: int = 0
+    """Over all its cases."""
+    overshoot: float | None = None
+    """Its largest finite error, as a multiple of the error allowed."""
+    when: str = ""
+    """A condition that describes its failures, for a known-findings file."""
+
+    @property
+    def cell_key(self) -> tuple[str, str, str]:
+        return self.op, self.dtype, self.aspect
+
+    @property
+    def is_new(self) -> bool:
+        """A fault of the target that nothing excuses."""
+        return not self.known and self.verdict is not Verdict.ERROR
+
+
+def finding_id(op: str, dtype: str, aspect: str, cause: str) -> str:
+    return "-".join([op, dtype, *["gradient"] * (aspect == "gradient"), cause])
 
 
 @dataclass(frozen=True)
@@ -93,3 +127,5 @@ class Example:
     detail: str = ""
     """The worst element or the target's error message, in a line."""
     form: str = "plain"
+    true_value: NDArray[Any] | None = None
+    """`expected` before it was rounded to its dtype."""

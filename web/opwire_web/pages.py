@@ -51,7 +51,7 @@ def runs_page(site: CurrentSite, page: Annotated[int, Query(ge=1, le=10**6)] = 1
         return site.page("empty.html", is_checking=site.is_checking())
     return site.page(
         "runs.html",
-        runs=[(run, health_of(run, site.store)) for run in runs[:_RUNS_PER_PAGE]],
+        runs=[(run, health_of(run)) for run in runs[:_RUNS_PER_PAGE]],
         page=page,
         has_older=len(runs) > _RUNS_PER_PAGE,
     )
@@ -73,7 +73,7 @@ def run_page(site: CurrentSite, run: CurrentRun, q: str = "", only: str = "") ->
     return site.page(
         "run.html",
         run=run,
-        health=health_of(run, site.store),
+        health=health_of(run),
         op_count=len({cell.op for cell in cells}),
         environment=environment_rows(run.environment),
         filter=chosen,

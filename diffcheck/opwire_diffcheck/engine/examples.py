@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from opwire_diffcheck.checks import Expected, Property
-from opwire_diffcheck.checks.kit.dtypes import Array, is_inexact, round_to, widen
+from opwire_diffcheck.checks.kit.dtypes import Array, is_inexact, round_to, ulp, widen
 from opwire_diffcheck.engine.compare import allowed_error, ulp_error
 from opwire_diffcheck.records import Example
 
@@ -19,7 +19,37 @@ def with_results(call: Example, expected: Expected | Property, actual: Array, wr
         example,
         expected=round_to(expected.value, expected.dtype),
         allowed=allowed if allowed is not None and allowed.any() else None,
+        true_value=np.asarray(expected.value),
     )
+
+
+def restricted(example: Example, wrong: Array) -> Example:
+    """The example with only some of its wrong elements."""
+    actual = example.actual
+    if example.differs is None or actual is None or np.array_equal(wrong, example.differs):
+        return example
+    example = replace(example, differs=np.asarray(wrong))
+    index = np.unravel_index(worst_position(example), wrong.shape)
+    expected = "" if example.expected is None else f"expected {example.expected[index]!s}, "
+    return replace(example, detail=f"at {list(map(int, index))}: {expected}got {actual[index]!s}")
+
+
+def overshoot_of(example: Example) -> Array:
+    """Each element's error as a multiple of what was allowed, or of 1 ULP if that is more. NaN if unknown."""
+    actual, true = example.actual, example.true_value
+    if actual is None or true is None or actual.shape != true.shape:
+        return np.full(np.shape(actual), np.nan)
+    with np.errstate(all="ignore"):
+        if not is_inexact(actual.dtype):
+            return np.asarray(np.abs(actual.astype(float) - true.real.astype(float)))
+        unit = np.fmax(ulp(true, actual.dtype), 0 if example.allowed is None else example.allowed)
+        return np.asarray(np.abs(widen(actual) - true) / unit)
+
+
+def worst_position(example: Example) -> int:
+    """The flat position of the element that is most wrong."""
+    assert example.differs is not None
+    return int(np.argmax(np.where(example.differs, overshoot_of(example), -1)))
 
 
 def _detail(expected: Expected | Property, actual: Array, wrong: Array | None) -> str:

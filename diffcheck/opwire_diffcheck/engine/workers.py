@@ -1,60 +1,79 @@
-"""Runs a plan's cells, here or in several processes.
-
-Both ways yield the cells' results in the plan's order, and None now and then while work goes on.
-"""
+"""Runs a plan's cells, here or in several processes."""
 
 import multiprocessing
 import os
 import signal
 import threading
-from collections.abc import Generator, Iterator
-from concurrent.futures import ProcessPoolExecutor, wait
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import FIRST_EXCEPTION, Future, ProcessPoolExecutor, wait
 from concurrent.futures.process import BrokenProcessPool
-from functools import partial
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
 
-from opwire_diffcheck.checks import Check
-from opwire_diffcheck.checks.kit.dtypes import DType
-from opwire_diffcheck.engine.judge import judge
-from opwire_diffcheck.engine.known import torch_defects
+from opwire_diffcheck.engine.digests import Digesting
 from opwire_diffcheck.engine.plan import Plan
-from opwire_diffcheck.engine.shrink import shrink
-from opwire_diffcheck.engine.tally import CellResult, Tally
 from opwire_diffcheck.errors import CheckError
+from opwire_diffcheck.findings.failures import Examiner
+from opwire_diffcheck.findings.tally import CellResult, Tally
+from opwire_diffcheck.known_file.entries import Entry
 from opwire_diffcheck.packing import pack, unpack
 from opwire_diffcheck.records import Cell, Example, Finding
 from opwire_diffcheck.targets.protocol import Target
 
 _SECONDS_BETWEEN_LOOKS = 0.1
 _CASES_WORTH_A_PROCESS = 2000
-_MOST_JOBS = 4
+_GPU_DRIVERS = Path("/dev/nvidiactl"), Path("/dev/kfd")
 
-_assignment: tuple[Plan, Target]
-"""What a worker process works on."""
-
-
-def default_jobs(planned_cases: int, target: Target) -> int:
-    """A module may hold state or a whole GPU, so only servers are called from several processes unasked."""
-    if not target.runs_torch:
-        return 1
-    return max(min(os.cpu_count() or 1, planned_cases // _CASES_WORTH_A_PROCESS, _MOST_JOBS), 1)
+Advance = Callable[[int], None]
+"""Is told how many more cases have run."""
+_Packed = tuple[Cell, list[tuple[Finding, bytes]]]
 
 
-def in_this_process(plan: Plan, target: Target) -> Generator[CellResult | None]:
-    for check, dtype in plan.cells:
-        yield from _run_cell(plan, check, dtype, target)
+@dataclass(frozen=True)
+class Work:
+    plan: Plan
+    target: Target
+    known: Sequence[Entry] = ()
+
+    def run_cell(self, number: int, advance: Advance = lambda cases: None) -> CellResult:
+        check, dtype = self.plan.cells[number]
+        examiner = Examiner(check, dtype.name, self.target, self.known)
+        tally, digests = Tally(examiner), Digesting(self.target)
+        for call in self.plan.cases(check, dtype):
+            digests.note(call)
+            judgement = examiner.judge(call, through=digests)
+            tally.add(judgement, examiner.explain(call, judgement))
+            advance(1)
+        return tally.result(digests.inputs, digests.outputs)
 
 
-def in_processes(plan: Plan, target: Target, jobs: int) -> Generator[CellResult | None]:
+def default_jobs(planned_cases: int, work: Work) -> int:
+    """One for each core, as far as there is work for it and the target has room."""
+    jobs = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    if work.target.runs_torch:
+        # Each job holds a session, and others use the server too.
+        jobs = min(jobs, work.target.environment().get("limits", {}).get("max_sessions", 2 * jobs) // 2)
+    elif any(driver.exists() for driver in _GPU_DRIVERS):
+        return 1  # a library may take all of a GPU's memory as it starts
+    return max(min(jobs, planned_cases // _CASES_WORTH_A_PROCESS, len(work.plan.cells)), 1)
+
+
+@contextmanager
+def started(work: Work, jobs: int, advance: Advance) -> Iterator[Iterator[CellResult]]:
+    """Gives each cell's result as it finishes. All forking is over by then, so threads may start."""
+    numbers = range(len(work.plan.cells))
+    if jobs == 1:
+        yield (work.run_cell(number, advance) for number in numbers)
+        return
     lifeline, held_end = os.pipe()
     # Forked, since checks hold closures, and a fresh interpreter would spend seconds on imports.
     context = multiprocessing.get_context("fork")
-    pool = ProcessPoolExecutor(jobs, context, _start_worker, (plan, target, lifeline, held_end))
+    cases_by_cell = context.RawArray("q", len(numbers))
+    pool = ProcessPoolExecutor(jobs, context, _start_worker, (work, cases_by_cell, lifeline, held_end))
     try:
-        futures = [pool.submit(_work, number) for number in range(len(plan.cells))]
-        for future in futures:
-            while not wait([future], _SECONDS_BETWEEN_LOOKS).done:
-                yield None
-            yield _received(*future.result())
+        yield _as_finished({pool.submit(_work_on, number) for number in numbers}, cases_by_cell, advance)
     except BrokenProcessPool as error:
         raise CheckError("one of the check's own processes was killed") from error
     finally:
@@ -63,20 +82,27 @@ def in_processes(plan: Plan, target: Target, jobs: int) -> Generator[CellResult 
         os.close(lifeline)
 
 
-def _run_cell(plan: Plan, check: Check, dtype: DType, target: Target) -> Iterator[CellResult | None]:
-    judge_call = partial(judge, check, target=target, defects=torch_defects() if target.runs_torch else ())
-    tally = Tally(check, dtype)
-    for call in plan.cases(check, dtype):
-        tally.add(judge_call(call))
-        yield None
-    yield tally.result(partial(shrink, check, judge=judge_call))
+def _as_finished(pending: set[Future[_Packed]], cases_by_cell: Any, advance: Advance) -> Iterator[CellResult]:
+    told = 0
+    while pending:
+        done, pending = wait(pending, _SECONDS_BETWEEN_LOOKS, FIRST_EXCEPTION)
+        for future in sorted(done, key=lambda future: future.exception() is not None):
+            cell, findings = future.result()
+            yield CellResult(cell, [(finding, Example(**unpack(example))) for finding, example in findings])
+        total = sum(cases_by_cell)
+        advance(total - told)
+        told = total
 
 
-def _start_worker(plan: Plan, target: Target, lifeline: int, held_end: int) -> None:
+_assignment: tuple[Work, Any]
+"""What a worker process works on, and where it counts its cases."""
+
+
+def _start_worker(work: Work, cases_by_cell: Any, lifeline: int, held_end: int) -> None:
     """The worker ends when the parent lets go of the lifeline, which a killed parent does too."""
     global _assignment
-    _assignment = plan, target
-    target.forked()
+    _assignment = work, cases_by_cell
+    work.target.forked()
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     os.close(held_end)
@@ -88,12 +114,12 @@ def _start_worker(plan: Plan, target: Target, lifeline: int, held_end: int) -> N
     threading.Thread(target=watch, daemon=True).start()
 
 
-def _work(number: int) -> tuple[Cell, list[tuple[Finding, bytes]]]:
+def _work_on(number: int) -> _Packed:
     """Examples travel packed, since a pickle loses their strides."""
-    plan, target = _assignment
-    result = next(filter(None, _run_cell(plan, *plan.cells[number], target)))
+    work, cases_by_cell = _assignment
+
+    def advance(cases: int) -> None:
+        cases_by_cell[number] += cases
+
+    result = work.run_cell(number, advance)
     return result.cell, [(finding, pack(vars(example))) for finding, example in result.findings]
-
-
-def _received(cell: Cell, findings: list[tuple[Finding, bytes]]) -> CellResult:
-    return CellResult(cell, [(finding, Example(**unpack(example))) for finding, example in findings])

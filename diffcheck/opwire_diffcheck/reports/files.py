@@ -4,9 +4,11 @@ import json
 import re
 from dataclasses import asdict
 from itertools import groupby
+from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
+from opwire_diffcheck.errors import CheckError
 from opwire_diffcheck.records import Cell, Example, Finding, Verdict
 from opwire_diffcheck.reports.report import Report, describe_call
 
@@ -15,12 +17,20 @@ FORMAT = 1
 _NOT_IN_XML = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
 
 
+def write_file(path: Path, text: str) -> None:
+    try:
+        path.write_text(text, "utf-8")
+    except OSError as error:
+        raise CheckError(f"cannot write {path}: {error.strerror}") from error
+
+
 def as_json(report: Report) -> str:
     run = asdict(report.run)
     document = {
         "format": FORMAT,
         "counts": run.pop("counts"),
         "findings": [asdict(finding) | _example(finding, example) for finding, example in report.findings],
+        "unused_entries": [{"id": id, "when": when} for id, when in report.unused_entries],
         "cells": [asdict(cell) for cell in report.cells],
         "run": run,
     }
@@ -28,7 +38,7 @@ def as_json(report: Report) -> str:
 
 
 def _example(finding: Finding, example: Example) -> dict[str, Any]:
-    return {"call": describe_call(finding.op, example), "detail": example.detail}
+    return {"call": describe_call(finding.op, example), "detail": example.detail, "form": example.form}
 
 
 def as_junit(report: Report) -> str:
@@ -53,18 +63,20 @@ def as_junit(report: Report) -> str:
 
 
 def _test(report: Report, cell: Cell) -> ElementTree.Element:
-    test = ElementTree.Element(
-        "testcase", classname=f"{cell.family}.{cell.op}", name=f"{cell.op}[{cell.dtype}]"
-    )
-    found = [(it, example) for it, example in report.findings if (it.op, it.dtype) == (cell.op, cell.dtype)]
+    name = f"{cell.op}[{cell.dtype}{'-gradient' * (cell.aspect == 'gradient')}]"
+    test = ElementTree.Element("testcase", classname=f"{cell.family}.{cell.op}", name=name)
+    found = [(it, example) for it, example in report.findings if it.cell_key == cell.key]
     if new := [(finding, example) for finding, example in found if not finding.known]:
-        tag = "error" if cell.counts[Verdict.ERROR] else "failure"
+        tag = "failure" if any(finding.is_new for finding, _ in new) else "error"
         message = "; ".join(finding.summary for finding, _ in new)
         ElementTree.SubElement(test, tag, message=message).text = _lines(new)
     elif cell.counts[Verdict.UNSUPPORTED] == sum(cell.counts.values()):
         ElementTree.SubElement(test, "skipped", message="unsupported")
     if known := [(finding, example) for finding, example in found if finding.known]:
         ElementTree.SubElement(test, "system-out").text = "Known findings:\n" + _lines(known)
+    if cell.unused_entries:
+        lines = [f"{id} is listed as known, but did not fail" for id, _ in cell.unused_entries]
+        ElementTree.SubElement(test, "system-err").text = _legal("\n".join(lines))
     return test
 
 

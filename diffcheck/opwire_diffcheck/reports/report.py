@@ -4,9 +4,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
+from opwire_diffcheck.layout import misalignment
 from opwire_diffcheck.records import Cell, Example, Finding, Run, Status, Verdict
-from opwire_diffcheck.store import Store, StoreError
+from opwire_diffcheck.store import Store
 
 _MOST_SHOWN = 8
 
@@ -16,6 +18,11 @@ class Report:
     run: Run
     cells: list[Cell]
     findings: list[tuple[Finding, Example]]
+
+    @property
+    def unused_entries(self) -> list[tuple[str, str]]:
+        """The `id` and `when` of each entry of the known-findings file that was checked and did not fail."""
+        return [entry for cell in self.cells for entry in cell.unused_entries]
 
     @property
     def problem(self) -> str | None:
@@ -30,34 +37,59 @@ class Report:
         return None
 
 
-def read_report(store: Store, run_id: int) -> Report:
-    run = store.run(run_id)
-    if run is None:
-        raise StoreError(f"the store has no run {run_id}")
-    findings = [store.finding(run_id, finding.id) for finding in store.findings(run_id)]
-    return Report(run, store.cells(run_id), [found for found in findings if found])
+def read_report(store: Store, run_id: int | None) -> Report:
+    """For None, of the latest run."""
+    run = store.require_run(run_id)
+    return Report(run, store.cells(run.id), store.findings_with_examples(run.id))
+
+
+def printable(text: str) -> str:
+    """Text from a target must not steer the terminal, or leave its line."""
+    return "".join(letter if letter.isprintable() else "?" for letter in text)
 
 
 def describe_call(op: str, example: Example) -> str:
     """The call in one line. Only small tensors show their values."""
-    keywords = [f"{name}={_describe(value)}" for name, value in example.kwargs.items()]
-    return f"{op}({', '.join([*map(_describe, example.args.values()), *keywords])})"
+    described: dict[str, str] = {}
+    names: dict[int, str] = {}
+    for name, value in {**example.args, **example.kwargs}.items():
+        is_repeat = isinstance(value, np.ndarray) and id(value) in names
+        described[name] = f"<the same tensor as {names[id(value)]}>" if is_repeat else _describe(value)
+        names.setdefault(id(value), name)
+    cotangents = described.pop("cotangents", None)
+    listed = ", ".join(text if name in example.args else f"{name}={text}" for name, text in described.items())
+    if cotangents:
+        return f"gradient of {op}({listed}) with cotangents {cotangents}"
+    if example.form == "operator":
+        return f"{op}({listed}) as an operator"
+    return f"{op}{'_' * (example.form == 'in-place')}({listed})"
 
 
 def _describe(value: Any) -> str:
     match value:
-        case np.ndarray() if value.ndim == 0:
-            return f"{value.dtype}({value[()]!s})"
-        case np.ndarray() if (
-            value.ndim == 1 < value.size and value.tobytes() == value[:1].tobytes() * value.size
-        ):
-            return f"{value.dtype}([{value[0]!s}] * {value.size})"
-        case np.ndarray() if value.ndim == 1 and value.size <= _MOST_SHOWN:
-            return f"{value.dtype}([{', '.join(map(str, value))}])"
         case np.ndarray():
-            return f"<{value.dtype} of shape {'x'.join(map(str, value.shape))}>"
+            return _values(value) + _layout(value)
         case list() | tuple():
             return f"[{', '.join(map(_describe, value))}]"
         case np.dtype():
             return value.name
     return repr(value)
+
+
+def _values(tensor: NDArray[Any]) -> str:
+    def nested(part: Any) -> str:
+        return f"[{', '.join(map(nested, part))}]" if isinstance(part, np.ndarray) else str(part)
+
+    if tensor.ndim == 1 < tensor.size and tensor.tobytes() == tensor[:1].tobytes() * tensor.size:
+        return f"{tensor.dtype}([{tensor[0]!s}] * {tensor.size})"
+    if tensor.size <= _MOST_SHOWN and (tensor.size or tensor.ndim == 1):
+        return f"{tensor.dtype}({nested(tensor[()])})"
+    return f"<{tensor.dtype} of shape {'x'.join(map(str, tensor.shape))}>"
+
+
+def _layout(tensor: NDArray[Any]) -> str:
+    strides = [stride // tensor.itemsize for stride in tensor.strides]
+    offset = misalignment(tensor) if tensor.size > 1 else 0
+    return f" with strides {strides}" * (not tensor.flags.c_contiguous) + f" at offset {offset}" * bool(
+        offset
+    )

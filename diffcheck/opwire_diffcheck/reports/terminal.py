@@ -1,46 +1,58 @@
 """The progress bar and the summary."""
 
+import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
 from rich.text import Text
 
-from opwire_diffcheck.records import Cell, Finding, Verdict
-from opwire_diffcheck.reports.report import Report, describe_call
+from opwire_diffcheck.records import Example, Finding, Verdict
+from opwire_diffcheck.reports.report import Report, describe_call, printable
 
 _MOST_LISTED = 20
 _MOST_NAMED = 4
+_SECONDS_BETWEEN_FRAMES = 0.1
 
 
 @contextmanager
-def progress_bar(total: int) -> Iterator[Callable[[Cell], None]]:
-    """Gives a function to call with each finished cell. Shows only on a terminal."""
+def progress_bar(total: int) -> Iterator[Callable[[int], None]]:
+    """Gives a function to call with the number of cases just run. Shows only on a terminal."""
     console = Console(stderr=True)
-    columns = BarColumn(), MofNCompleteColumn(), TimeElapsedColumn(), TextColumn("{task.description}")
+    columns = BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
     # Without a thread to refresh it, the process stays safe to fork.
     progress = Progress(
         *columns, console=console, auto_refresh=False, transient=True, disable=not console.is_terminal
     )
     task = progress.add_task("", total=total)
+    drawn_at = time.monotonic()
 
-    def advance(cell: Cell) -> None:
-        is_another_op = cell.op != progress.tasks[0].description
-        progress.update(task, advance=sum(cell.counts.values()), description=cell.op, refresh=is_another_op)
+    def advance(cases: int) -> None:
+        nonlocal drawn_at
+        progress.advance(task, cases)
+        if time.monotonic() - drawn_at > _SECONDS_BETWEEN_FRAMES:
+            progress.refresh()
+            drawn_at = time.monotonic()
 
     with progress:
         yield advance
 
 
+def plain_console() -> Console:
+    """Prints text as it is given."""
+    return Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+
 def print_summary(report: Report) -> None:
     """What matters most comes last, where the eye lands."""
-    console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+    console = plain_console()
     run = report.run
     _print_known(console, [finding for finding, _ in report.findings if finding.known])
+    _print_unused(console, report.unused_entries)
     _print_new(console, report)
-    console.print(f"Run {run.id} on {run.target}: {run.suite} suite, seed {run.seed}")
+    console.print(f"Run {run.id} on {printable(run.target)}: {run.suite} suite, seed {run.seed}")
     console.print(_totals(report))
     if run.new_findings:
         console.print(
@@ -54,7 +66,8 @@ def _totals(report: Report) -> str:
     run = report.run
     counts = {verdict: f"{number:,} {verdict}" for verdict, number in run.counts.items() if number}
     if known_cases := sum(cell.known_cases for cell in report.cells):
-        counts[Verdict.MISMATCH] += f" ({known_cases:,} known)"
+        last_failing = Verdict.CRASH if Verdict.CRASH in counts else Verdict.MISMATCH
+        counts[last_failing] += f" ({known_cases:,} known)"
     cases, ops = _count(run.finished_cases, "case"), _count(len({cell.op for cell in report.cells}), "op")
     seconds = (run.updated_at - run.started_at).total_seconds()
     return f"{cases} of {ops} in {seconds:.1f} s: {', '.join(counts.values()) or 'none finished'}"
@@ -63,9 +76,9 @@ def _totals(report: Report) -> str:
 def _print_known(console: Console, findings: list[Finding]) -> None:
     ops_by_summary: dict[str, dict[str, None]] = defaultdict(dict)
     for finding in findings:
-        ops_by_summary[finding.summary][finding.op] = None
+        ops_by_summary[finding.summary][finding.op + " (gradient)" * (finding.aspect == "gradient")] = None
     if findings:
-        console.print("Known defects of torch", style="bold")
+        console.print("Known findings", style="bold")
         for summary, ops in ops_by_summary.items():
             names = [*ops][:_MOST_NAMED] + (
                 [f"{len(ops) - _MOST_NAMED} more"] if len(ops) > _MOST_NAMED else []
@@ -74,16 +87,31 @@ def _print_known(console: Console, findings: list[Finding]) -> None:
         console.print()
 
 
-def _print_new(console: Console, report: Report) -> None:
-    new = [(finding, example) for finding, example in report.findings if not finding.known]
-    for finding, example in new[:_MOST_LISTED]:
-        title = Text.assemble(
-            (finding.id, "bold red"), f"  {finding.summary} ({_count(finding.cases, 'case')})"
+def _print_unused(console: Console, entries: list[tuple[str, str]]) -> None:
+    if entries:
+        console.print(
+            "Listed as known, but no longer failing (`opwire known --prune` removes them)", style="bold"
         )
-        detail = "".join(letter if letter.isprintable() else "?" for letter in example.detail)
-        console.print(title, f"  {describe_call(finding.op, example)}", f"  {detail}\n", sep="\n")
+        for id, when in entries:
+            console.print(Text.assemble("  ", (id, "green"), f"  when {printable(when)}" if when else ""))
+        console.print()
+
+
+def print_finding(console: Console, finding: Finding, example: Example) -> None:
+    title = Text.assemble((finding.id, "bold red"), f"  {finding.summary} ({_count(finding.cases, 'case')})")
+    lines = (f"  {printable(line)}" for line in (describe_call(finding.op, example), example.detail))
+    console.print(title, *lines, sep="\n", end="\n\n")
+
+
+def _print_new(console: Console, report: Report) -> None:
+    """The target's faults, then the harness's own."""
+    new = sorted((pair for pair in report.findings if not pair[0].known), key=lambda pair: not pair[0].is_new)
+    for finding, example in new[:_MOST_LISTED]:
+        print_finding(console, finding, example)
     if len(new) > _MOST_LISTED:
         console.print(f"... and {len(new) - _MOST_LISTED} more; see them with --json or `opwire dashboard`\n")
+    if new:
+        console.print("`opwire repro ID` runs one again, and `--as torch|curl|pytest` prints it as code\n")
 
 
 def _count(number: int, noun: str) -> str:

@@ -15,6 +15,8 @@ runs = sa.Table(
     sa.Column("seed", sa.BigInteger, nullable=False),
     sa.Column("environment", sa.JSON, nullable=False),
     sa.Column("status", sa.String(16), nullable=False),
+    sa.Column("host", sa.Text, nullable=False),
+    sa.Column("pid", sa.BigInteger, nullable=False),
     sa.Column("started_at", sa.DateTime(timezone=True), nullable=False),
     sa.Column("updated_at", sa.DateTime(timezone=True), nullable=False),
     sa.Column("planned_cases", sa.BigInteger, nullable=False),
@@ -35,6 +37,9 @@ cells = sa.Table(
     *(sa.Column(f"{verdict}_cases", sa.BigInteger, nullable=False) for verdict in Verdict),
     sa.Column("known_cases", sa.BigInteger, nullable=False),
     sa.Column("worst_ulp", sa.Double),
+    sa.Column("inputs_digest", sa.BigInteger, nullable=False),
+    sa.Column("outputs_digest", sa.BigInteger, nullable=False),
+    sa.Column("unused_entries", sa.JSON, nullable=False),
 )
 
 findings = sa.Table(
@@ -51,5 +56,8 @@ findings = sa.Table(
     sa.Column("reason", sa.Text),
     sa.Column("cases", sa.BigInteger, nullable=False),
     sa.Column("aspect", sa.String(16), nullable=False),
+    sa.Column("wrong_elements", sa.BigInteger, nullable=False),
+    sa.Column("overshoot", sa.Double),
+    sa.Column("when", sa.Text, nullable=False),
     sa.Column("example", sa.LargeBinary, nullable=False),
 )

@@ -1,5 +1,7 @@
 """Reads and writes runs, so that nothing else needs SQL."""
 
+import os
+import socket
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import fields, replace
@@ -13,7 +15,8 @@ from opwire_diffcheck.records import Cell, Example, Finding, Run, Status, Verdic
 from opwire_diffcheck.store import schema
 from opwire_diffcheck.store.database import DEFAULT_URL, StoreError, first_line, open_database
 
-_ABANDONED_AFTER = timedelta(minutes=10)
+_ABANDONED_AFTER = timedelta(seconds=30)
+"""A running check gives a sign of life every second or so."""
 _LARGEST_ID = 2**31 - 1
 _FINDING_COLUMNS = [schema.findings.c[field.name] for field in fields(Finding)]
 
@@ -42,24 +45,21 @@ class Store:
         rows = self._rows(schema.runs.select().where(_is_run(schema.runs.c.id, run_id)))
         return _run(rows[0]) if rows else None
 
+    def require_run(self, run_id: int | None) -> Run:
+        """That run, or for None the latest."""
+        latest = self.runs(limit=1)
+        if not latest:
+            raise StoreError(f"the store {self._engine.url} has no runs; `opwire check` makes one")
+        if run := latest[0] if run_id is None else self.run(run_id):
+            return run
+        raise StoreError(f"the store has no run {run_id}; its latest is {latest[0].id}")
+
     def cells(self, run_id: int) -> list[Cell]:
         """The cells finished so far, by family, op and dtype."""
         column = schema.cells.c
         query = schema.cells.select().where(_is_run(column.run_id, run_id))
-        return [
-            Cell(
-                row["family"],
-                row["op"],
-                row["dtype"],
-                _counts(row),
-                row["known_cases"],
-                row["worst_ulp"],
-                row["aspect"],
-            )
-            for row in self._rows(
-                query.order_by(column.family, column.op, column.dtype, column.aspect.desc())
-            )
-        ]
+        query = query.order_by(column.family, column.op, column.dtype, column.aspect.desc())
+        return [_cell(row) for row in self._rows(query)]
 
     def findings(self, run_id: int, op: str | None = None, dtype: str | None = None) -> list[Finding]:
         """New ones first."""
@@ -77,6 +77,19 @@ class Store:
         rows = self._rows(query)
         return (_finding(rows[0]), Example(**unpack(rows[0]["example"]))) if rows else None
 
+    def findings_with_examples(self, run_id: int) -> list[tuple[Finding, Example]]:
+        """New ones first."""
+        column = schema.findings.c
+        query = schema.findings.select().where(_is_run(column.run_id, run_id))
+        rows = self._rows(query.order_by(column.known, column.id))
+        return [(_finding(row), Example(**unpack(row["example"]))) for row in rows]
+
+    def latest_run_with(self, finding_id: str) -> Run | None:
+        column = schema.findings.c
+        query = sa.select(sa.func.max(column.run_id).label("latest")).where(column.id == finding_id)
+        latest = self._rows(query)[0]["latest"]
+        return None if latest is None else self.run(latest)
+
     def start_run(
         self, target: str, suite: str, seed: int, environment: Mapping[str, Any], planned_cases: int
     ) -> int:
@@ -87,6 +100,8 @@ class Store:
             seed=seed,
             environment=environment,
             status=Status.RUNNING.value,
+            host=socket.gethostname(),
+            pid=os.getpid(),
             started_at=now,
             updated_at=now,
             planned_cases=planned_cases,
@@ -100,7 +115,7 @@ class Store:
         """Adds finished cells with their findings, all or nothing."""
         added = {f"{verdict}_cases": sum(cell.counts[verdict] for cell in cells) for verdict in Verdict}
         added["known_findings"] = sum(finding.known for finding, _ in findings)
-        added["new_findings"] = len(findings) - added["known_findings"]
+        added["new_findings"] = sum(finding.is_new for finding, _ in findings)
         totals = {name: schema.runs.c[name] + number for name, number in added.items()}
         with self._transaction() as connection:
             connection.execute(_touch(run_id).values(totals))
@@ -149,6 +164,12 @@ def _counts(row: sa.RowMapping) -> dict[Verdict, int]:
     return {verdict: row[f"{verdict}_cases"] for verdict in Verdict}
 
 
+def _cell(row: sa.RowMapping) -> Cell:
+    stored = {field.name: row[field.name] for field in fields(Cell) if field.name != "counts"}
+    stored["unused_entries"] = tuple(map(tuple, stored["unused_entries"]))
+    return Cell(counts=_counts(row), **stored)
+
+
 def _finding(row: sa.RowMapping) -> Finding:
     finding = Finding(**{field.name: row[field.name] for field in fields(Finding)})
     return replace(finding, verdict=Verdict(finding.verdict))
@@ -156,7 +177,7 @@ def _finding(row: sa.RowMapping) -> Finding:
 
 def _run(row: sa.RowMapping) -> Run:
     status, updated_at, counts = Status(row["status"]), _utc(row["updated_at"]), _counts(row)
-    if status is Status.RUNNING and datetime.now(UTC) - updated_at > _ABANDONED_AFTER:
+    if status is Status.RUNNING and _is_abandoned(row):
         status = Status.INCOMPLETE  # a killed check cannot say that it has stopped
     return Run(
         id=row["id"],
@@ -173,6 +194,21 @@ def _run(row: sa.RowMapping) -> Run:
         new_findings=row["new_findings"],
         known_findings=row["known_findings"],
     )
+
+
+def _is_abandoned(run: sa.RowMapping) -> bool:
+    silence = datetime.now(UTC) - _utc(run["updated_at"])
+    return silence > _ABANDONED_AFTER or (run["host"] == socket.gethostname() and not _exists(run["pid"]))
+
+
+def _exists(pid: int) -> bool:
+    try:
+        os.kill(pid, 0)  # sends nothing
+    except ProcessLookupError:
+        return False
+    except PermissionError:
+        pass
+    return True
 
 
 def _utc(moment: datetime) -> datetime:

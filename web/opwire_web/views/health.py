@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from opwire_diffcheck.reports.report import Report
-from opwire_diffcheck.store import Run, Status, Store, Verdict
-from opwire_web.views.states import State, state_of_finding
+from opwire_diffcheck.store import Run, Status
+from opwire_web.views.states import State
 from opwire_web.views.wording import counted
 
 
@@ -19,10 +19,8 @@ class Health:
     is_running: bool
 
 
-def health_of(run: Run, store: Store) -> Health:
+def health_of(run: Run) -> Health:
     new = run.new_findings
-    if run.counts[Verdict.ERROR]:
-        new = sum(state_of_finding(finding) is State.NEW for finding in store.findings(run.id))
     is_running = run.status is Status.RUNNING
     caveat = None if is_running else Report(run, [], []).problem
     if new:

@@ -1,9 +1,10 @@
 """A run's cells as a matrix of op by dtype."""
 
+from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from opwire_diffcheck.records import Cell, Finding
+from opwire_diffcheck.records import Cell, Finding, Verdict
 from opwire_web.views.dtypes import SHORT_NAMES, dtype_order
 from opwire_web.views.findings import by_urgency
 from opwire_web.views.states import FAILING, State, state_of_cell
@@ -48,13 +49,16 @@ class Matrix:
 
 def build_matrix(cells: Sequence[Cell], findings: Sequence[Finding], chosen: Filter) -> Matrix:
     dtypes = sorted({*SHORT_NAMES, *(cell.dtype for cell in cells)}, key=dtype_order)
-    cell_at = {(cell.op, cell.dtype): cell for cell in cells}
+    cells_at: dict[tuple[str, str], list[Cell]] = defaultdict(list)
+    for cell in cells:
+        cells_at[cell.op, cell.dtype].append(cell)
     finding_at = {(finding.op, finding.dtype): finding for finding in reversed(by_urgency(findings))}
 
     def square(op: str, dtype: str) -> Square:
-        cell = cell_at.get((op, dtype))
-        state = state_of_cell(cell)
-        description = f"{op} in {dtype}: {state.label}" + (f" ({_tally(cell)})" if cell else "")
+        aspects = cells_at[op, dtype]
+        state = state_of_cell(_merged(aspects))
+        tallies = ". ".join("Gradient: " * (cell.aspect == "gradient") + _tally(cell) for cell in aspects)
+        description = f"{op} in {dtype}: {state.label}" + (f" ({tallies})" if aspects else "")
         return Square(dtype, state, description, finding_at.get((op, dtype)))
 
     ops = sorted({(cell.family, cell.op) for cell in cells})
@@ -62,6 +66,14 @@ def build_matrix(cells: Sequence[Cell], findings: Sequence[Finding], chosen: Fil
     rows = list(filter(chosen.admits, every_row))
     columns = {dtype: SHORT_NAMES.get(dtype, dtype) for dtype in dtypes}
     return Matrix(columns, rows, frozenset(row.op for row in rows))
+
+
+def _merged(cells: Sequence[Cell]) -> Cell | None:
+    """An op's values and its gradient share one square."""
+    if not cells:
+        return None
+    counts = {verdict: sum(cell.counts[verdict] for cell in cells) for verdict in Verdict}
+    return replace(cells[0], counts=counts, known_cases=sum(cell.known_cases for cell in cells))
 
 
 def _tally(cell: Cell) -> str:

@@ -68,7 +68,13 @@ class Comparison:
 
 def arguments_of(example: Example) -> list[Argument]:
     named = list(_named_inputs(example))
-    arguments = [_argument(name, value, example) for name, value in named[:_MOST_ARGUMENTS]]
+    first_names = {id(value): name for name, value in reversed(named) if isinstance(value, np.ndarray)}
+    arguments = [
+        _argument(name, value, example)
+        if first_names.get(id(value), name) == name
+        else Argument(name, text=f"the same tensor as {first_names[id(value)]}")
+        for name, value in named[:_MOST_ARGUMENTS]
+    ]
     if left_out := named[_MOST_ARGUMENTS:]:
         arguments.append(Argument("…", text=f"and {len(left_out):,} more"))
     return arguments
@@ -87,7 +93,7 @@ def compare_results(example: Example) -> Comparison | None:
     inputs = {
         name: value
         for name, value in list(_named_inputs(example))[:_MOST_ARGUMENTS]
-        if isinstance(value, np.ndarray) and value.shape == actual.shape
+        if isinstance(value, np.ndarray) and value.shape == actual.shape and not name.startswith("out")
     }
 
     def element(index: Index) -> Element:

@@ -1,0 +1,200 @@
+"""Finds the cause of a failure, by running variants of its case.
+
+A kernel that misreads a strided tensor gives garbage, which on one seed holds a NaN and on the next an
+infinity. So where a circumstance explains the wrong elements, it takes the place of their symptom.
+"""
+
+import inspect
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+from opwire_diffcheck.checks import Call, Check, Expected
+from opwire_diffcheck.checks.kit.check import Form
+from opwire_diffcheck.checks.kit.dtypes import Array, round_to, widen
+from opwire_diffcheck.checks.kit.ordering import same
+from opwire_diffcheck.engine.compare import as_expectation
+from opwire_diffcheck.engine.examples import worst_position
+from opwire_diffcheck.engine.judge import Failure, Judgement
+from opwire_diffcheck.findings.variants import contiguous, gathered, tensors_in, unaliased
+from opwire_diffcheck.records import Example, Verdict
+
+SIMD_BODY, SIMD_TAIL = "simd-body", "simd-tail"
+
+_WIDEST_VECTOR = 64
+_BODY = 2 * _WIDEST_VECTOR
+_NO_VARIANTS = {"crash", "harness", "accepted", "seed", "distribution"}
+"""A variant of a hang costs another timeout, and one of the others says nothing."""
+
+_SYMPTOMS = {
+    "value": "Gives a wrong value",
+    "nan": "Gives NaN where the answer is a number",
+    "lost-nan": "Gives a number where the answer is NaN",
+    "infinity": "Gives infinity where the answer is finite",
+    "lost-infinity": "Gives a finite number where the answer is infinite",
+    "zero-sign": "Gives a zero of the wrong sign",
+    "dtype": "Gives the wrong dtype",
+    "shape": "Gives the wrong shape",
+    "outputs": "Gives the wrong number of outputs",
+    "raised": "Raises an error on a valid input",
+    "accepted": "Gives an answer to a call that is not valid",
+    "changed-input": "Changes an input",
+    "seed": "The seed does not decide the values",
+    "crash": "The target died or hung",
+    "harness": "The check itself failed",
+}
+_CIRCUMSTANCES = {
+    SIMD_BODY: "only in the SIMD body",
+    SIMD_TAIL: "only in the tail after the SIMD body",
+    "strided": "only when a tensor is strided or offset",
+    "aliased": "only when one tensor is given twice",
+    Form.IN_PLACE: "only in place",
+    Form.OUT: "only with out=",
+    Form.OPERATOR: "only as an operator",
+}
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    symptom: str
+    """What the judge saw."""
+    circumstance: str | None = None
+    """What the failure needs in order to show."""
+    of_elements: bool = False
+    """Some elements are wrong, and not the call as a whole."""
+    by_value: bool = False
+    """A wrong element's operands are enough to bring it about."""
+
+    @property
+    def cause(self) -> str:
+        if self.circumstance is None:
+            return self.symptom
+        return self.circumstance if self.of_elements else f"{self.circumstance}-{self.symptom}"
+
+    @property
+    def summary(self) -> str:
+        seen = _SYMPTOMS.get(self.symptom, f"Gives the wrong {self.symptom}")
+        if self.circumstance is None:
+            return seen
+        return f"{'Gives wrong elements' if self.of_elements else seen}, {_CIRCUMSTANCES[self.circumstance]}"
+
+
+def diagnose(
+    check: Check, call: Call, judgement: Judgement, judge: Callable[[Call], Judgement]
+) -> list[Diagnosis]:
+    """One for each failure. Costs a call for each of them, and three more at most."""
+    variants = dict(_variants(call)) if any(not failure.defect for failure in judgement.failures) else {}
+    judge_variant = cache(lambda circumstance: judge(variants[circumstance]))
+
+    def diagnosis(failure: Failure) -> Diagnosis:
+        symptom, of_elements = failure.cause, failure.example.differs is not None
+        if failure.defect or symptom in _NO_VARIANTS:
+            return Diagnosis(symptom, None, of_elements)
+        if found := _by_place_in_vector(check, call, failure, judge):
+            return found
+        needed = (name for name in variants if _is_cured(failure, judge_variant(name)))
+        return Diagnosis(symptom, next(needed, None), of_elements)
+
+    return list(map(diagnosis, judgement.failures))
+
+
+def _variants(call: Call) -> Iterator[tuple[str, Call]]:
+    """For each circumstance of the call, the call without it."""
+    if call.form is not Form.PLAIN:
+        yield call.form.value, call.plain
+    for circumstance, variant in ("strided", contiguous(call)), ("aliased", unaliased(call)):
+        if variant is not None:
+            yield circumstance, variant
+
+
+def _is_cured(failure: Failure, variant: Judgement) -> bool:
+    """Most of the wrong elements are right now. Another bug may hold on to the rest."""
+    if variant.verdict is not Verdict.MISMATCH:
+        return variant.verdict in (Verdict.PASS, Verdict.UNSUPPORTED)
+    if failure.example.differs is None:
+        return all(other.cause != failure.cause for other in variant.failures)
+    before = failure.example.differs
+    still = _wrong_in(variant, failure.example.output, before.shape)
+    return still is not None and 2 * np.count_nonzero(before & still) < np.count_nonzero(before)
+
+
+def _wrong_in(judgement: Judgement, output: int | None, shape: tuple[int, ...]) -> Array | None:
+    """The elements of an output that no known defect excuses. None if the elements were never compared."""
+    wrong = np.zeros(shape, bool)
+    for failure in judgement.failures:
+        example = failure.example
+        if failure.defect or failure.cause == "changed-input" or example.output not in (output, None):
+            continue
+        if example.differs is None or example.differs.shape != shape:
+            return None
+        wrong |= example.differs
+    return wrong
+
+
+def _by_place_in_vector(
+    check: Check, call: Call, failure: Failure, judge: Callable[[Call], Judgement]
+) -> Diagnosis | None:
+    """Puts the worst element's operands both in the body and in the tail of one plain, contiguous call."""
+    example = failure.example
+    if example.differs is None or not _may_be_elementwise(check, call, example):
+        return None
+    worst = worst_position(example)
+    lane = worst % _WIDEST_VECTOR
+    # It keeps its lane and its neighbours, since a fault may need either.
+    positions = np.r_[worst - lane + np.arange(_BODY), worst, worst - 1, worst] % example.differs.size
+    probe = gathered(call.plain, example.differs.shape, positions)
+    if not _answers_alike(check, probe, example, positions):
+        return None
+    judgement = judge(probe)
+    wrong = _wrong_in(judgement, example.output, positions.shape)
+    if wrong is None:
+        return None
+    in_body, in_tail = wrong[lane], wrong[_BODY] or wrong[-1]
+    if in_body and in_tail:
+        is_alike = any(other.cause == failure.cause for other in judgement.failures)
+        return Diagnosis(failure.cause, None, True, by_value=True) if is_alike else None
+    if in_body:
+        return Diagnosis(failure.cause, SIMD_BODY, True, by_value=True)
+    return Diagnosis(failure.cause, SIMD_TAIL, True) if in_tail else None
+
+
+def worst_element_alone(check: Check, call: Call, example: Example, length: int) -> Call | None:
+    """The worst element's operands, repeated. None unless the op works element by element."""
+    if example.differs is None or not _may_be_elementwise(check, call, example):
+        return None
+    positions = np.full(length, worst_position(example))
+    alone = gathered(call.plain, example.differs.shape, positions)
+    return alone if _answers_alike(check, alone, example, positions) else None
+
+
+def _may_be_elementwise(check: Check, call: Call, example: Example) -> bool:
+    """On a short input a sort or a scan would pass for element-wise, so an op with a `dim` never does."""
+    tensors, shape = tensors_in(call.plain), np.shape(example.actual)
+    if not tensors or example.expected is None or _works_along_a_dimension(check.reference):
+        return False
+    return all(
+        tensor.ndim <= len(shape)
+        and all(mine in (1, its) for mine, its in zip(tensor.shape[::-1], shape[::-1], strict=False))
+        for tensor in tensors
+    )
+
+
+@cache
+def _works_along_a_dimension(reference: Callable[..., object]) -> bool:
+    return any(name.startswith("dim") for name in inspect.signature(reference).parameters)
+
+
+def _answers_alike(check: Check, probe: Call, example: Example, positions: Array) -> bool:
+    """Whether the reference gives each gathered element the answer that it had in its old place."""
+    assert example.expected is not None
+    try:
+        answer = check.reference(*probe.args, **probe.kwargs)
+        expected = as_expectation(answer[example.output or 0] if isinstance(answer, tuple) else answer)
+    except Exception:
+        return False
+    if not isinstance(expected, Expected) or expected.shape != positions.shape:
+        return False
+    now, before = widen(round_to(expected.value, expected.dtype)), widen(example.expected.flat[positions])
+    return bool(np.all(same(now.real, before.real) & same(now.imag, before.imag)))

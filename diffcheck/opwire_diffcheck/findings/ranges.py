@@ -1,0 +1,105 @@
+"""From the values on which an op failed to the ranges in which another seed's failures will lie."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from opwire_diffcheck.checks.kit.draw import special_values
+from opwire_diffcheck.checks.kit.dtypes import BOOL, Array, DType, format_of, is_inexact, real_part, widen
+
+# Magnitudes are kept as base-2 logarithms, and margins are in those units.
+_STEPS_PER_OCTAVE = 64
+_EVERYDAY = 11
+"""Within this many octaves of 1, a run tries values so densely that a gap in the failures is real."""
+_LEAST_MARGIN = 0.25
+_SPACINGS_OF_MARGIN = 16
+"""The next seed's most extreme failure seldom lies more than a few spacings beyond this seed's."""
+_NEIGHBOURS = 8
+_MOST_POINTS = 2
+
+
+class SeenValues:
+    """The real values that one operand had at the wrong elements, in bounded memory."""
+
+    def __init__(self) -> None:
+        self._specials: set[str] = set()
+        self._steps: dict[int, set[int]] = {1: set(), -1: set()}
+        self._points: dict[int, set[float]] = {1: set(), -1: set()}
+
+    def add(self, values: Array) -> None:
+        values = values.astype(float)
+        is_number = np.isfinite(values) & (values != 0)
+        odd = values[~is_number]
+        self._specials.update(map(str, np.unique(odd.view(np.int64)).view(float).tolist()))
+        for sign in 1, -1:
+            sizes = np.abs(values[is_number & (np.sign(values) == sign)])
+            self._steps[sign].update(
+                np.unique(np.floor(np.log2(sizes) * _STEPS_PER_OCTAVE)).astype(int).tolist()
+            )
+            if len(self._points[sign]) <= _MOST_POINTS:
+                self._points[sign].update(np.unique(sizes)[: _MOST_POINTS + 1].tolist())
+
+    def condition(self, name: str, dtype: DType) -> str:
+        """Empty if the failures reach all over the dtype's range, so that this operand does not matter."""
+        dtype = real_part(dtype)
+        pool = widen(special_values(dtype)).astype(float)
+        terms, is_everywhere = list(self._special_terms(name, dtype)), True
+        for sign in 1, -1:
+            points = sorted(sign * size for size in self._points[sign])
+            if len(points) <= _MOST_POINTS and np.isin(points, pool).all():
+                # Every seed tries the special values, so a failure on these alone is at these alone.
+                terms += [f"{name} == {point!r}" for point in points]
+                is_everywhere &= len(points) == np.count_nonzero(sign * pool > 0)
+                continue
+            ranges = _ranges(np.array(sorted(self._steps[sign])) / _STEPS_PER_OCTAVE, dtype)
+            is_everywhere &= ranges == [(0, math.inf)]
+            terms += [_between(name, sign * low, sign * high) for low, high in ranges]
+        return "" if is_everywhere and self._has_every_special(dtype) else " or ".join(terms)
+
+    def _has_every_special(self, dtype: DType) -> bool:
+        # An operand of another dtype, which some seeds draw, may hold what an integer cannot.
+        return not is_inexact(dtype) or self._specials >= {"nan", "inf", "-inf", "0.0", "-0.0"}
+
+    def _special_terms(self, name: str, dtype: DType) -> Iterator[str]:
+        zeros = self._specials & {"0.0", "-0.0"}
+        if len(zeros) == 2 or (zeros and not is_inexact(dtype)):
+            yield f"{name} == 0"
+        elif zeros:
+            yield f"{name} == 0 and {'not ' * ('0.0' in zeros)}signbit({name})"
+        terms = {"nan": f"isnan({name})", "inf": f"{name} == inf", "-inf": f"{name} == -inf"}
+        yield from (term for special, term in terms.items() if special in self._specials)
+
+
+def _ranges(octaves: Array, dtype: DType) -> list[tuple[float, float]]:
+    """One range of magnitudes, or two if the failures leave out everyday numbers."""
+    small, large = octaves[octaves < 0], octaves[octaves >= 0]
+    is_split = small.size and large.size and large[0] - small[-1] > _EVERYDAY
+    lowest, highest = _limits(dtype)
+    # Beyond everyday numbers a run tries a few hundred values, spread over the whole range.
+    sparse_margin = max((highest - lowest) / 32, _LEAST_MARGIN)
+    ranges = []
+    for cluster in (small, large) if is_split else (octaves,):
+        low = -_reach(-cluster[::-1], sparse_margin)
+        high = _reach(cluster, sparse_margin) + 1 / _STEPS_PER_OCTAVE
+        ranges.append((0 if low <= lowest else 2.0**low, math.inf if high >= highest else 2.0**high))
+    return ranges
+
+
+def _reach(octaves: Array, sparse_margin: float) -> float:
+    """How far above the last of these, which ascend, another seed's may lie."""
+    edge, nearest = float(octaves[-1]), octaves[-1 - _NEIGHBOURS :]
+    spacing = float(edge - nearest[0]) / max(len(nearest) - 1, 1)
+    margin = max(_SPACINGS_OF_MARGIN * spacing, _LEAST_MARGIN if abs(edge) < _EVERYDAY else sparse_margin)
+    return min(edge + margin, -_EVERYDAY + 1) if edge < -_EVERYDAY else edge + margin
+
+
+def _limits(dtype: DType) -> tuple[float, float]:
+    if is_inexact(dtype):
+        return math.log2(format_of(dtype).smallest), math.log2(format_of(dtype).max)
+    return 0, 0 if dtype == BOOL else math.log2(np.iinfo(dtype).max)
+
+
+def _between(name: str, one_end: float, other_end: float) -> str:
+    low, high = sorted((one_end + 0.0, other_end + 0.0))
+    return f"{low:.3g} < {name} < {high:.3g}"

@@ -1,0 +1,99 @@
+"""Makes a failing case smaller, for as long as it fails for the same cause."""
+
+import re
+import time
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
+
+import numpy as np
+
+from opwire_diffcheck.checks import Call
+from opwire_diffcheck.checks.kit.check import Form
+from opwire_diffcheck.engine.forms import call_of
+from opwire_diffcheck.findings.causes import worst_element_alone
+from opwire_diffcheck.findings.cuts import plainer_calls, rounder_calls, smaller_calls
+from opwire_diffcheck.findings.failures import Examiner, Explained
+from opwire_diffcheck.findings.variants import tensors_in
+from opwire_diffcheck.records import Verdict
+
+_TRIES = 200
+_TRIES_IF_KNOWN = 24
+_TRIES_FOR_A_CRASH = 25
+"""What a crash counts for, since the target must start again."""
+_SECONDS = 5
+_LENGTHS = (1, 8, 16, 32, 64)
+"""A fault in vector code needs a full register or two."""
+
+
+def shrink(examiner: Examiner, failure: Explained) -> Explained:
+    example = failure.example
+    # A part of an invalid call may be valid, and each try of a hang would cost a whole timeout.
+    if example.form == Form.INVALID or failure.verdict is Verdict.ERROR or _is_hang(failure):
+        return failure
+    search = _Search(examiner, failure)
+    with np.errstate(all="ignore"):
+        is_alone = search.take_first(_worst_element_alone(examiner, failure))
+        if not (is_alone and failure.excuse):
+            search.repeat(search.reductions)
+        if not failure.excuse:
+            search.repeat(lambda call: chain(rounder_calls(examiner.adapted, call), plainer_calls(call)))
+    return search.best
+
+
+def _is_hang(failure: Explained) -> bool:
+    return failure.verdict is Verdict.CRASH and "no answer within" in failure.example.detail
+
+
+def _worst_element_alone(examiner: Examiner, failure: Explained) -> Iterator[Call]:
+    example = failure.example
+    for length in _LENGTHS:
+        if example.differs is None or length >= example.differs.size:
+            return
+        if (call := worst_element_alone(examiner.adapted, call_of(example), example, length)) is None:
+            return
+        yield call
+
+
+class _Search:
+    def __init__(self, examiner: Examiner, failure: Explained) -> None:
+        self.best = failure
+        self._examiner = examiner
+        self._tries_left = _TRIES_IF_KNOWN if failure.excuse else _TRIES
+        self._deadline = time.monotonic() + _SECONDS
+
+    def reductions(self, call: Call) -> Iterator[Call]:
+        return chain(smaller_calls(self._examiner.adapted, call, self.best.example), plainer_calls(call))
+
+    def repeat(self, candidates: Callable[[Call], Iterable[Call]]) -> None:
+        while self.take_first(candidates(call_of(self.best.example))):
+            pass
+
+    def take_first(self, calls: Iterable[Call]) -> bool:
+        for call in calls:
+            if self._tries_left <= 0 or time.monotonic() > self._deadline:
+                return False
+            if self._is_valid(call) and (failure := self._failure_of(call)):
+                self.best = failure
+                return True
+        return False
+
+    def _failure_of(self, call: Call) -> Explained | None:
+        judgement = self._examiner.judge(call)
+        self._tries_left -= _TRIES_FOR_A_CRASH if judgement.verdict is Verdict.CRASH else 1
+        alike = (it for it in self._examiner.explain(call, judgement) if it.is_like(self.best))
+        # An error with other words may be a fair complaint about the smaller call.
+        return next((it for it in alike if _complaint(it) == _complaint(self.best)), None)
+
+    def _is_valid(self, call: Call) -> bool:
+        """A call never reaches the target unless the reference answers it, and the answer fits its place."""
+        try:
+            answer = self._examiner.adapted.reference(*call.args, **call.plain.kwargs)
+        except Exception:
+            return False
+        written = tensors_in(call.args[0] if call.form is Form.IN_PLACE else call.kwargs.get("out"))
+        outputs = answer if isinstance(answer, tuple) else (answer,)
+        return not written or [it.shape for it in written] == [it.shape for it in outputs]
+
+
+def _complaint(failure: Explained) -> str | None:
+    return re.sub(r"[^A-Za-z]", "", failure.example.detail) if failure.diagnosis.symptom == "raised" else None

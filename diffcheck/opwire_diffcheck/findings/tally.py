@@ -1,0 +1,157 @@
+"""Sums up a cell's cases, and groups its failures into findings."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from opwire_diffcheck.engine.judge import Judgement
+from opwire_diffcheck.engine.known import KnownDefect
+from opwire_diffcheck.findings.causes import SIMD_BODY, SIMD_TAIL, Diagnosis
+from opwire_diffcheck.findings.failures import Examiner, Explained
+from opwire_diffcheck.findings.footprint import Footprint
+from opwire_diffcheck.findings.shrink import shrink
+from opwire_diffcheck.findings.variants import leaves
+from opwire_diffcheck.known_file.entries import Entry
+from opwire_diffcheck.records import Cell, Example, Finding, Verdict
+
+
+@dataclass(frozen=True)
+class CellResult:
+    cell: Cell
+    findings: list[tuple[Finding, Example]]
+
+
+@dataclass
+class _Group:
+    """Failures with one diagnosis, all excused or none."""
+
+    smallest: Explained
+    footprint: Footprint
+    cases: set[int] = field(default_factory=set)
+    wrong_elements: int = 0
+    overshoot: float = 0
+    may_be_by_chance: bool = True
+
+    def add(self, case: int, failure: Explained) -> None:
+        self.smallest = min(self.smallest, failure, key=_size)
+        self.cases.add(case)
+        self.wrong_elements += 0 if failure.example.differs is None else int(failure.example.differs.sum())
+        self.overshoot = max(self.overshoot, failure.overshoot or 0)
+        self.may_be_by_chance &= failure.may_be_by_chance
+        self.describe(failure)
+
+    def describe(self, failure: Explained) -> None:
+        if not isinstance(failure.excuse, KnownDefect):
+            with np.errstate(all="ignore"):
+                self.footprint.add(failure.example, failure.overshoot)
+
+
+class Tally:
+    def __init__(self, examiner: Examiner) -> None:
+        self._examiner = examiner
+        self._counts = dict.fromkeys(Verdict, 0)
+        self._known_cases = 0
+        self._worst_ulp: float | None = None
+        self._groups: dict[tuple[Diagnosis, bool], _Group] = {}
+        self._footprints: dict[tuple[str, bool, bool], Footprint] = {}
+        self._used_entries: set[Entry] = set()
+
+    def add(self, judgement: Judgement, failures: Sequence[Explained]) -> None:
+        case = sum(self._counts.values())
+        self._counts[judgement.verdict] += 1
+        if judgement.worst_ulp is not None:
+            self._worst_ulp = max(judgement.worst_ulp, self._worst_ulp or 0.0)
+        if failures and all(failure.excuse for failure in failures):
+            self._known_cases += 1
+        for failure in failures:
+            self._group_of(failure).add(case, failure)
+            if isinstance(failure.excuse, Entry):
+                self._used_entries.add(failure.excuse)
+
+    def result(self, inputs_digest: int, outputs_digest: int) -> CellResult:
+        check = self._examiner.check
+        cell = Cell(
+            check.family,
+            check.op,
+            self._examiner.dtype,
+            self._counts,
+            self._known_cases,
+            self._worst_ulp,
+            check.aspect.value,
+            inputs_digest,
+            outputs_digest,
+            self._unused_entries(),
+        )
+        by_cause: dict[str, list[tuple[Diagnosis, _Group]]] = defaultdict(list)
+        for (diagnosis, _), group in self._groups.items():
+            if self._is_general(diagnosis, group):
+                diagnosis = Diagnosis(diagnosis.symptom)
+            by_cause[diagnosis.cause].append((diagnosis, group))
+        findings = [self._finding(pairs[0][0], [group for _, group in pairs]) for pairs in by_cause.values()]
+        return CellResult(cell, findings)
+
+    def _group_of(self, failure: Explained) -> _Group:
+        diagnosis, is_excused = failure.diagnosis, failure.excuse is not None
+        if (diagnosis, is_excused) not in self._groups:
+            # A kernel's body and tail fail on values from the same ranges, whatever the finding is called.
+            name = diagnosis.symptom if diagnosis.by_value else diagnosis.cause
+            fresh = Footprint(np.dtype(self._examiner.dtype), diagnosis.by_value)
+            footprint = self._footprints.setdefault((name, diagnosis.by_value, is_excused), fresh)
+            self._groups[diagnosis, is_excused] = _Group(failure, footprint)
+        return self._groups[diagnosis, is_excused]
+
+    def _is_general(self, diagnosis: Diagnosis, group: _Group) -> bool:
+        """Whether the cell shows that symptom without the circumstance too, so that "only" would be untrue."""
+        if not group.may_be_by_chance or group.smallest.excuse:
+            return False
+        seen = {other.circumstance for other, _ in self._groups if other.symptom == diagnosis.symptom}
+        return None in seen or seen >= {SIMD_BODY, SIMD_TAIL}
+
+    def _unused_entries(self) -> tuple[tuple[str, str], ...]:
+        """An entry's inputs may be among the cases that gave no answer, and then nothing can be said."""
+        unanswered = (
+            self._counts[Verdict.ERROR] or not self._counts[Verdict.PASS] + self._counts[Verdict.MISMATCH]
+        )
+        unused = [] if unanswered else [it for it in self._examiner.entries if it not in self._used_entries]
+        return tuple((entry.id, entry.when) for entry in unused)
+
+    def _finding(self, diagnosis: Diagnosis, groups: list[_Group]) -> tuple[Finding, Example]:
+        """A finding that is excused in part is new, and shows the part that is not."""
+        shown = [group for group in groups if not group.smallest.excuse] or groups
+        chosen = min(shown, key=lambda group: _size(group.smallest))
+        failure = shrink(self._examiner, chosen.smallest)
+        if failure.diagnosis.by_value == chosen.smallest.diagnosis.by_value:
+            chosen.describe(failure)
+        excuse = failure.excuse
+        finding = Finding(
+            id=self._examiner.id_of(diagnosis.cause),
+            op=self._examiner.check.op,
+            dtype=self._examiner.dtype,
+            verdict=failure.verdict,
+            cause=diagnosis.cause,
+            summary=excuse.summary if isinstance(excuse, KnownDefect) else diagnosis.summary,
+            known=excuse is not None,
+            reason=(excuse.reason or None) if excuse else None,
+            cases=len(set().union(*(group.cases for group in shown))),
+            aspect=self._examiner.check.aspect.value,
+            wrong_elements=sum(group.wrong_elements for group in groups),
+            overshoot=max(group.overshoot for group in groups) or None,
+            when="" if isinstance(excuse, KnownDefect) else _either(it.footprint.condition() for it in shown),
+        )
+        return finding, failure.example
+
+
+def _either(conditions: Iterable[str]) -> str:
+    distinct = sorted(set(conditions))
+    if len(distinct) == 1 or not distinct[0]:
+        return distinct[0]
+    return " or ".join(f"({condition})" for condition in distinct)
+
+
+def _size(failure: Explained) -> tuple[bool, int]:
+    """A plain case is easier to act on than a smaller one in another form."""
+    example = failure.example
+    values = leaves([example.args, example.kwargs, example.actual])
+    return example.form != "plain", sum(it.size if isinstance(it, np.ndarray) else 1 for it in values)

@@ -1,0 +1,96 @@
+"""The same case with one thing changed."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from opwire_diffcheck.checks import Call
+from opwire_diffcheck.checks.kit.dtypes import Array
+from opwire_diffcheck.layout import misalignment
+
+
+def leaves(value: Any) -> Iterator[Any]:
+    """What a call or an argument holds, with lists and tuples opened."""
+    if isinstance(value, Call):
+        value = value.args, value.kwargs
+    if isinstance(value, Mapping):
+        value = list(value.values())
+    if isinstance(value, list | tuple):
+        for item in value:
+            yield from leaves(item)
+    else:
+        yield value
+
+
+def tensors_in(value: Any) -> list[Array]:
+    return [leaf for leaf in leaves(value) if isinstance(leaf, np.ndarray)]
+
+
+def with_tensors(call: Call, change: Callable[[Array], Array], *, keep_aliases: bool = True) -> Call:
+    """Keeps the form. A tensor that is given twice stays one tensor, unless `keep_aliases` is off."""
+    changed: dict[int, Array] = {}
+
+    def visit(value: Any) -> Any:
+        if isinstance(value, list | tuple):
+            return type(value)(map(visit, value))
+        if not isinstance(value, np.ndarray):
+            return value
+        if not keep_aliases or id(value) not in changed:
+            changed[id(value)] = change(value)
+        return changed[id(value)]
+
+    kwargs = {name: visit(value) for name, value in call.kwargs.items()}
+    return Call(*visit(call.args), **kwargs).in_form(call.form)
+
+
+def is_strided(tensor: Array) -> bool:
+    """Anything but row-major from the start of its buffer."""
+    return tensor.size > 1 and (not tensor.flags.c_contiguous or misalignment(tensor) > 0)
+
+
+def contiguous(call: Call) -> Call | None:
+    """None if it is so already."""
+    return with_tensors(call, np.ndarray.copy) if any(map(is_strided, tensors_in(call))) else None
+
+
+def unaliased(call: Call) -> Call | None:
+    """None if no tensor is given twice."""
+    tensors = tensors_in(call)
+    if len(set(map(id, tensors))) == len(tensors):
+        return None
+    return with_tensors(call, lambda tensor: laid_out_like(tensor, tensor), keep_aliases=False)
+
+
+def laid_out_like(model: Array, values: Array) -> Array:
+    """A copy of `values`, whose lengths may differ, with the model's order of axes, gaps, repeats and offset."""
+    if not is_strided(model) or values.size <= 1:
+        return np.array(values, model.dtype, order="C")
+    strides, span, span_of_model = [0] * model.ndim, 1, model.itemsize
+    for axis in sorted(range(model.ndim), key=lambda axis: model.strides[axis]):
+        length, stride = model.shape[axis], model.strides[axis]
+        if length > 1 and stride == 0:
+            continue
+        if length > 1:
+            span *= 2 if stride > span_of_model else 1
+            span_of_model = stride * length
+        strides[axis] = span * model.itemsize
+        span *= values.shape[axis]
+    skipped = misalignment(model)
+    buffer = np.ones(skipped + span, model.dtype).view(np.uint8)
+    view: Array = np.ndarray(values.shape, model.dtype, buffer, skipped * model.itemsize, strides)
+    view[...] = values
+    return view
+
+
+def gathered(call: Call, shape: tuple[int, ...], positions: Array) -> Call:
+    """An element-wise call, cut down to the operands of some flat positions of its output."""
+    has_dimensions = any(tensor.ndim for tensor in tensors_in(call))
+
+    def gather(tensor: Array) -> Array:
+        # Beside a tensor with dimensions, one without promotes differently.
+        if has_dimensions and not tensor.ndim:
+            return tensor
+        return np.asarray(np.broadcast_to(tensor, shape).flat[positions])
+
+    return with_tensors(call, gather, keep_aliases=False)

@@ -1,0 +1,1 @@
+"""The known-findings file that users keep beside their code."""

@@ -1,0 +1,1 @@
+"""A finding, run again or written out as code."""

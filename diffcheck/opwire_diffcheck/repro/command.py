@@ -1,0 +1,70 @@
+"""What `opwire repro` does."""
+
+import difflib
+import shlex
+from contextlib import closing
+
+from opwire_diffcheck.engine.forms import call_of
+from opwire_diffcheck.errors import CheckError
+from opwire_diffcheck.records import Example, Finding, Run
+from opwire_diffcheck.reports.report import describe_call, printable
+from opwire_diffcheck.repro.curl_command import curl_command
+from opwire_diffcheck.repro.pytest_case import pytest_case
+from opwire_diffcheck.repro.rerun import rerun
+from opwire_diffcheck.repro.torch_script import torch_script
+from opwire_diffcheck.store import DEFAULT_URL, Store
+from opwire_diffcheck.targets.opening import open_target
+
+LANGUAGES = "torch", "curl", "pytest"
+
+_OWN_SERVER = "local server"
+_URLS = "http://", "https://"
+
+
+def run_repro(
+    finding_id: str,
+    run_id: int | None,
+    target: str | None,
+    language: str | None,
+    timeout: float | None,
+    db: str | None,
+) -> bool:
+    """Whether the case was run, and still fails."""
+    if language not in (None, *LANGUAGES):
+        raise CheckError(f"unknown language {language!r}; choose from {', '.join(LANGUAGES)}")
+    with Store(db or DEFAULT_URL) as store:
+        run, finding, example = _find(store, finding_id, run_id)
+    if language:
+        print(as_code(language, finding, example, target or run.target), end="")
+        return False
+    if not target and run.target != _OWN_SERVER:
+        # Whoever can write to a shared store must not thereby choose what runs here, or where a token goes.
+        flag = f"--target {printable(shlex.quote(run.target))}"
+        raise CheckError(f"a target is never taken from the store; to use that of run {run.id}, add {flag}")
+    with closing(open_target(target, timeout)) as opened:
+        failures = rerun(opened, finding.op, call_of(example), finding.aspect == "gradient")
+    lines = [f"{finding.id}  {finding.summary}", f"  {describe_call(finding.op, example)}"]
+    lines += [f"  in run {run.id}: {example.detail}", *(f"  now: {it.example.detail}" for it in failures)]
+    lines += [f"{'Still fails' if failures else 'Passes'} on {opened.name}"]
+    print(*map(printable, lines), sep="\n")
+    return bool(failures)
+
+
+def as_code(language: str, finding: Finding, example: Example, target: str) -> str:
+    """`target` is as a run names it."""
+    if language == "torch":
+        return torch_script(finding, example)
+    if language == "curl":
+        return curl_command(finding, example, *[target] * target.startswith(_URLS))
+    return pytest_case(finding, example, None if target == _OWN_SERVER else target)
+
+
+def _find(store: Store, finding_id: str, run_id: int | None) -> tuple[Run, Finding, Example]:
+    run = (store.latest_run_with(finding_id) if run_id is None else None) or store.require_run(run_id)
+    if found := store.finding(run.id, finding_id):
+        return run, *found
+    nearest = difflib.get_close_matches(finding_id, [it.id for it in store.findings(run.id)], cutoff=0.5)
+    where = "no run has a" if run_id is None else f"run {run_id} has no"
+    raise CheckError(
+        f"{where} finding {finding_id!r}" + f"; the nearest are {', '.join(nearest)}" * bool(nearest)
+    )

@@ -1,0 +1,108 @@
+"""A finding as shell commands that make its call over HTTP."""
+
+import base64
+import json
+import math
+import shlex
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from opwire_diffcheck.checks.kit.dtypes import Array, is_complex, widen
+from opwire_diffcheck.findings.variants import is_strided, tensors_in
+from opwire_diffcheck.records import Example, Finding
+from opwire_diffcheck.repro.literals import layout_of, name_of, named_tensors, needs_bits
+from opwire_diffcheck.repro.torch_script import heading
+
+DEFAULT_SERVER = "http://127.0.0.1:8000"
+
+_COMMUTING = {"add", "mul", "bitwise_and", "bitwise_or", "bitwise_xor"}
+
+
+def curl_command(finding: Finding, example: Example, server: str = DEFAULT_SERVER) -> str:
+    """One call where that can say it all. A tensor that is written to or given twice needs a session."""
+    op, named = name_of(finding.op), {**example.args, **example.kwargs}
+    lines = [*heading(finding, example), f"url=${{OPWIRE_URL:-{shlex.quote(server.rstrip('/'))}}}"]
+    has_aliases = len(tensors_in(named)) > len(named_tensors(example))
+    if finding.aspect == "gradient":
+        cotangents = _json(named.pop("cotangents"), _tensor)
+        lines += _post(
+            f'"$url/v1/ops/{op}/vjp"', {"args": _arguments(named, _tensor), "cotangents": cotangents}
+        )
+    elif (
+        example.form in ("plain", "invalid")
+        and not has_aliases
+        and not finding.cause.endswith("changed-input")
+    ):
+        lines += _post(f'"$url/v1/ops/{op}"', _arguments(named, _tensor))
+    else:
+        lines += _in_session(op, example)
+    return "\n".join([*lines, ""])
+
+
+def _in_session(op: str, example: Example) -> list[str]:
+    tensors = named_tensors(example)
+    lines = ["""session=$url/v1/sessions/$(curl -sS -X POST "$url/v1/sessions" | cut -d'"' -f4)"""]
+    for name, tensor in tensors.values():
+        lines += _post(f'-o /dev/null -X PUT "$session/tensors/{name}"', _tensor(tensor))
+    args = _arguments({**example.args, **example.kwargs}, lambda it: {"handle": tensors[id(it)][0]})
+    steps = _steps(op, example, args)
+    read = [name for name, _ in tensors.values()]
+    if example.form not in ("in-place", "out"):
+        steps[-1]["result"] = "result"
+        read += ["result"] * (example.output is None)
+    lines += _post('"$session/batch"', {"ops": steps, "read": read})
+    return [*lines, 'curl -sS -X DELETE "$session"']
+
+
+def _steps(op: str, example: Example, args: dict[str, Any]) -> list[dict[str, Any]]:
+    """With a number on its left, an operator is what torch makes of it."""
+    if example.form == "operator" and not isinstance(next(iter(example.args.values())), np.ndarray):
+        number, tensor = args.values()
+        if op == "div":
+            reciprocal = {"op": "reciprocal", "args": {"input": tensor}, "result": "reciprocal"}
+            return [reciprocal, {"op": "mul", "args": {"input": {"handle": "reciprocal"}, "other": number}}]
+        if op == "sub" or op in _COMMUTING:
+            return [{"op": "rsub" if op == "sub" else op, "args": {"input": tensor, "other": number}}]
+    return [{"op": op + "_" * (example.form == "in-place"), "args": args}]
+
+
+def _post(where: str, body: Any) -> list[str]:
+    """The body is one line of ASCII in a quoted here-document: the shell leaves it alone, however long."""
+    command = f"curl -sS {where} -H 'Content-Type: application/json' --data-binary @- <<'JSON'"
+    return [command, json.dumps(body, allow_nan=False), "JSON"]
+
+
+def _arguments(named: dict[str, Any], tensor: Callable[[Array], Any]) -> dict[str, Any]:
+    if "index" in named and not isinstance(named["index"], tuple | list | np.ndarray):
+        named = named | {"index": [named["index"]]}
+    return {name: _json(value, tensor) for name, value in named.items()}
+
+
+def _json(value: Any, tensor: Callable[[Array], Any]) -> Any:
+    match value:
+        case np.ndarray():
+            return tensor(value)
+        case list() | tuple():
+            return [_json(item, tensor) for item in value]
+        case float() if not math.isfinite(value):
+            return json.dumps(value)
+        case complex():
+            return {"re": _json(value.real, tensor), "im": _json(value.imag, tensor)}
+        case slice():
+            return {"start": value.start, "stop": value.stop, "step": value.step}
+        case np.dtype():
+            return value.name
+    return "..." if value is ... else value
+
+
+def _tensor(tensor: Array) -> dict[str, Any]:
+    described: dict[str, Any] = {"dtype": tensor.dtype.name, "shape": list(tensor.shape)}
+    if is_strided(tensor):
+        tensor, described["strides"], described["offset"] = layout_of(tensor)
+    if needs_bits(tensor):
+        return described | {"b64": base64.b64encode(tensor.tobytes()).decode()}
+    wide = widen(tensor)
+    parts = np.stack([wide.real, wide.imag], -1) if is_complex(wide.dtype) else wide
+    return described | {"data": _json(parts.tolist(), _tensor)}

@@ -1,0 +1,98 @@
+"""Arguments as Python source, exact in bits and strides."""
+
+import keyword
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from opwire_diffcheck.checks.kit.dtypes import Array, is_complex, real_part, round_to, widen
+from opwire_diffcheck.errors import CheckError
+from opwire_diffcheck.findings.variants import is_strided, leaves
+from opwire_diffcheck.layout import buffer_of, misalignment
+from opwire_diffcheck.records import Example
+
+_FEWEST_REPEATS = 4
+
+
+def name_of(text: str) -> str:
+    """A name from the store becomes code only if it can be nothing but a name."""
+    if not all(part.isidentifier() and not keyword.iskeyword(part) for part in text.split(".")):
+        raise CheckError(f"{text!r} is not the name of an op or a parameter")
+    return text
+
+
+def named_tensors(example: Example) -> dict[int, tuple[str, Array]]:
+    """Each distinct tensor by its id, named after the first parameter that holds it."""
+    named: dict[int, tuple[str, Array]] = {}
+    for parameter, value in {**example.args, **example.kwargs}.items():
+        for place, leaf in enumerate(leaves(value)):
+            if isinstance(leaf, np.ndarray):
+                name = parameter if leaf is value else f"{parameter}_{place}"
+                named.setdefault(id(leaf), (name_of(name), leaf))
+    return named
+
+
+def layout_of(tensor: Array) -> tuple[Array, list[int], int]:
+    """The whole buffer, with the strides and offset in elements."""
+    return buffer_of(tensor), [stride // tensor.itemsize for stride in tensor.strides], misalignment(tensor)
+
+
+def needs_bits(tensor: Array) -> bool:
+    """Whether it holds a NaN that `nan` does not spell."""
+    with np.errstate(all="ignore"):
+        wide = np.array(widen(tensor), ndmin=1)
+        for part in (wide.real, wide.imag) if is_complex(wide.dtype) else (wide,) * (wide.dtype.kind == "f"):
+            part[np.isnan(part)] = math.nan
+        return round_to(wide, tensor.dtype).tobytes() != tensor.tobytes()
+
+
+def source(value: Any, tensor: Callable[[Array], str], dtype: Callable[[str], str]) -> str:
+    """Needs `inf` and `nan` from `math`."""
+    match value:
+        case np.ndarray():
+            return tensor(value)
+        case np.dtype():
+            return dtype(value.name)
+        case list():
+            return f"[{', '.join(source(item, tensor, dtype) for item in value)}]"
+        case tuple():
+            return f"({', '.join(source(item, tensor, dtype) for item in value)}{',' * (len(value) == 1)})"
+        case complex():
+            return f"complex({value.real!r}, {value.imag!r})"  # `-0.0 + 1j` would lose a sign
+    return "..." if value is ... else repr(value)
+
+
+def torch_tensor(tensor: Array) -> str:
+    if is_strided(tensor):
+        buffer, strides, offset = layout_of(tensor)
+        return f"{torch_tensor(buffer)}.as_strided({list(tensor.shape)}, {strides}, {offset})"
+    return _built(tensor, "torch.tensor", "torch.{}")
+
+
+def numpy_array(tensor: Array) -> str:
+    if is_strided(tensor):
+        buffer, strides, offset = layout_of(tensor)
+        in_bytes = tuple(stride * tensor.itemsize for stride in strides)
+        return f"strided({numpy_array(buffer)}[{offset}:], {tensor.shape}, {in_bytes})"
+    return _built(tensor, "np.array", '"{}"')
+
+
+def _built(tensor: Array, maker: str, dtype: str) -> str:
+    if needs_bits(tensor):
+        bits = np.array(tensor, ndmin=1).ravel().view(f"i{real_part(tensor.dtype).itemsize}")
+        flat = f"{_built(bits, maker, dtype)}.view({dtype.format(tensor.dtype.name)})"
+        return flat if tensor.ndim == 1 else f"{flat}.reshape({list(tensor.shape)})"
+    text = f"{maker}({_elements(tensor)}, dtype={dtype.format(tensor.dtype.name)})"
+    return text if tensor.size or tensor.ndim == 1 else f"{text}.reshape({list(tensor.shape)})"
+
+
+def _elements(tensor: Array) -> str:
+    if (
+        tensor.ndim == 1
+        and tensor.size >= _FEWEST_REPEATS
+        and tensor.tobytes() == tensor[:1].tobytes() * tensor.size
+    ):
+        return f"{_elements(tensor[:1])} * {tensor.size}"
+    return source(widen(tensor).tolist() if tensor.size else [], repr, repr)

@@ -1,0 +1,39 @@
+"""Runs one stored case again."""
+
+from contextlib import closing
+
+from opwire_diffcheck.checks import Call, Check
+from opwire_diffcheck.checks.kit.check import Form
+from opwire_diffcheck.engine.judge import Failure, judge
+from opwire_diffcheck.engine.known import torch_defects
+from opwire_diffcheck.engine.registry import all_checks
+from opwire_diffcheck.errors import CheckError
+from opwire_diffcheck.records import Verdict
+from opwire_diffcheck.targets.opening import open_target
+from opwire_diffcheck.targets.protocol import Target
+
+
+def rerun(target: Target, op: str, call: Call, gradient: bool = False) -> tuple[Failure, ...]:
+    """Every failure of the case, known or not. Raises if the case was not judged, since that is no pass."""
+    judgement = judge(_check_of(op, gradient), call, target, torch_defects() if target.runs_torch else ())
+    if judgement.verdict is Verdict.UNSUPPORTED:
+        raise CheckError(f"{target.name} does not support this call of {op}")
+    if judgement.verdict is Verdict.ERROR:
+        raise CheckError(f"the check itself failed: {judgement.failures[0].example.detail}")
+    return judgement.failures
+
+
+def assert_right(target: str, op: str, call: Call, form: str = "plain", gradient: bool = False) -> None:
+    """For a test suite: fails unless the target, written as for `--target`, answers the call rightly."""
+    __tracebackhide__ = True
+    with closing(open_target(target)) as opened:
+        failures = rerun(opened, op, call.in_form(Form(form)), gradient)
+    if failures:
+        raise AssertionError("; ".join(f"{it.cause}: {it.example.detail}" for it in failures))
+
+
+def _check_of(op: str, gradient: bool) -> Check:
+    check = all_checks().get(op)
+    if found := check.gradient if check and gradient else check:
+        return found
+    raise CheckError(f"this opwire has no check of {'the gradient of ' * gradient}{op!r}")

@@ -1,0 +1,201 @@
+"""A finding as a script that needs torch alone, and fails for as long as torch has the fault."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from opwire_diffcheck.checks.kit.dtypes import FLOATS, is_inexact, widen
+from opwire_diffcheck.findings.variants import tensors_in
+from opwire_diffcheck.records import Example, Finding
+from opwire_diffcheck.reports.report import printable
+from opwire_diffcheck.repro.literals import name_of, named_tensors, source, torch_tensor
+
+_SYMBOLS = {
+    "add": "+", "sub": "-", "mul": "*", "div": "/", "floor_divide": "//", "remainder": "%", "pow": "**",
+    "bitwise_and": "&", "bitwise_or": "|", "bitwise_xor": "^",
+    "bitwise_left_shift": "<<", "bitwise_right_shift": ">>",
+}
+_METHODS = {
+    "to",
+    "contiguous",
+    "expand",
+    "expand_as",
+    "repeat",
+    "view",
+    "view_as",
+    "reshape_as",
+    "type_as",
+    "unfold",
+}
+# Where torch takes by position what the catalogue names: the parameters in torch's order, with defaults.
+_BY_POSITION: dict[str, dict[str, str | None]] = {
+    "arange": {"start": "0", "end": None, "step": "1"},
+    "randint": {"low": "0", "high": None, "size": None},
+    "normal": {"mean": None, "std": "1.0"},
+    "where": {"condition": None, "input": None, "other": None},
+}
+
+
+def torch_script(finding: Finding, example: Example) -> str:
+    return assembled(finding, example, ["import torch"], list(torch_statements(finding, example)))
+
+
+def assembled(finding: Finding, example: Example, imports: list[str], lines: list[str]) -> str:
+    words = set(re.findall(r"(?<![\w.])(?:inf|nan)\b", "\n".join(lines)))
+    from_math = [f"from math import {', '.join(sorted(words))}", ""] if words else []
+    return "\n".join([*heading(finding, example), *from_math, *imports, "", *lines, ""])
+
+
+def heading(finding: Finding, example: Example) -> list[str]:
+    """Comments. Python would take "coding:" in one of the first two lines for the file's encoding."""
+    lines = [finding.id.replace(":", "?"), finding.summary.replace("coding", "Coding"), example.detail]
+    return [f"# {printable(line)}" for line in lines if line]
+
+
+def torch_statements(finding: Finding, example: Example) -> Iterator[str]:
+    tensors = named_tensors(example)
+    for name, tensor in tensors.values():
+        yield f"{name} = {torch_tensor(tensor)}"
+    if finding.aspect == "gradient":
+        yield from _gradient(finding.op, example)
+    elif example.form == "invalid":
+        yield from (
+            "try:",
+            *(f"    {line}" for line in _call(finding.op, example)),
+            "except Exception as error:",
+        )
+        yield from (
+            '    print("refused:", error)',
+            "else:",
+            '    raise AssertionError("the call was accepted")',
+        )
+        return
+    else:
+        if finding.cause.endswith("changed-input"):
+            written = tensors_in(example.kwargs.get("out", []))
+            if example.form == "in-place" or finding.op == "setitem":
+                written = tensors_in(example.args)[:1]
+            spared = [name for name, it in tensors.values() if not any(it is other for other in written)]
+            yield f"inputs = [{', '.join(spared)}]"
+            yield "before = [repr(each.tolist()) for each in inputs]"
+        yield from _call(finding.op, example)
+    yield 'print("got", result)'
+    yield from _assertions(finding, example)
+
+
+def _spelled(example: Example, value: Any) -> str:
+    tensors = named_tensors(example)
+    return source(value, lambda tensor: tensors[id(tensor)][0], "torch.{}".format)
+
+
+def _call(op: str, example: Example, given: dict[str, str] | None = None) -> Iterator[str]:
+    """Leaves the answer in `result`."""
+    if given is None:
+        given = {name: _spelled(example, it) for name, it in {**example.args, **example.kwargs}.items()}
+    if seed := given.pop("seed", None):
+        yield f"torch.manual_seed({seed})"
+    order = _BY_POSITION.get(op) or dict.fromkeys(example.args)
+    args = list(filter(None, [given.pop(name, default) for name, default in order.items()]))
+    if op in ("sum", "mean") and given.keys() & {"keepdim", "out"}:
+        given.setdefault("dim", "None")
+    keywords = [f"{name_of(name)}={value}" for name, value in given.items()]
+    if example.form == "operator":
+        left, right = (f"({it})" if it.startswith("-") else it for it in args)
+        yield f"result = {left} {_SYMBOLS[op]} {right}"
+    elif op in ("getitem", "setitem"):
+        yield from _indexing(op, example, args)
+    elif op == "uniform":
+        yield f"result = torch.empty({', '.join([args[2], *keywords])}).uniform_({args[0]}, {args[1]})"
+    elif example.form == "in-place":
+        function = f"torch.{name_of(op)}_({args[0]}, " if "." in op else f"{args[0]}.{name_of(op)}_("
+        yield from (f"{function}{', '.join([*args[1:], *keywords])})", f"result = {args[0]}")
+    elif op in _METHODS:
+        yield f"result = {args[0]}.{op}({', '.join([*args[1:], *keywords])})"
+    else:
+        call = f"torch.{name_of(op)}({', '.join([*args, *keywords])})"
+        yield from (call, f"result = {given['out']}") if "out" in given else (f"result = {call}",)
+
+
+def _indexing(op: str, example: Example, args: list[str]) -> Iterator[str]:
+    index = example.args["index"]
+    items = index if isinstance(index, tuple | list) else [index]
+    if any(isinstance(item, slice) and (item.step or 1) < 0 for item in items):
+        yield "# Only opwire takes a slice with a negative step: torch itself refuses this index."
+    if op == "getitem":
+        yield f"result = {args[0]}[{args[1]}]"
+    else:
+        yield from (f"result = {args[0]}", f"result[{args[1]}] = {args[2]}")
+
+
+def _gradient(op: str, example: Example) -> Iterator[str]:
+    """Each place gets a leaf of its own, even where one tensor stands in two."""
+    tensors = named_tensors(example)
+    leaves: list[str] = []
+
+    def as_leaf(tensor: Any) -> str:
+        if tensor.dtype not in FLOATS:
+            return tensors[id(tensor)][0]
+        leaves.append(f"{tensors[id(tensor)][0]}.detach().requires_grad_()")
+        return f"leaves[{len(leaves) - 1}]"
+
+    named = {name: it for name, it in {**example.args, **example.kwargs}.items() if name != "cotangents"}
+    given = {name: source(value, as_leaf, "torch.{}".format) for name, value in named.items()}
+    yield f"leaves = [{', '.join(leaves)}]"
+    if op == "setitem":  # autograd allows no write into a leaf
+        given["input"] += ".clone()"
+    yield from _call(op, example, given)
+    cotangents = example.kwargs["cotangents"]
+    weighted = [place for place, it in enumerate(cotangents) if it is not None]
+    yield "outputs = result if isinstance(result, (tuple, list)) else [result]"
+    outputs = ", ".join(f"outputs[{place}]" for place in weighted)
+    weights = _spelled(example, [cotangents[place] for place in weighted])
+    yield f"result = torch.autograd.grad([{outputs}], leaves, {weights}, materialize_grads=True)"
+
+
+def _assertions(finding: Finding, example: Example) -> Iterator[str]:
+    """For an error or a crash there are none: the call itself fails."""
+    if finding.cause.endswith("changed-input"):
+        yield 'assert [repr(each.tolist()) for each in inputs] == before, "an input has changed"'
+    elif finding.cause.endswith("outputs") and (count := re.match(r"expected (\d+)", example.detail)):
+        yield f"assert (len(result) if isinstance(result, (tuple, list)) else 1) == {count[1]}"
+    elif finding.cause == "seed":
+        is_next = "next seed" in example.detail
+        again = {name: _spelled(example, it) for name, it in {**example.args, **example.kwargs}.items()}
+        yield "first = result"
+        yield from _call(finding.op, example, again | {"seed": str(example.kwargs["seed"] + is_next)})
+        yield f"assert {'not ' * is_next}torch.equal(result, first)"
+    elif example.actual is not None:
+        place = example.output or (0 if finding.aspect == "gradient" else example.output)
+        yield "actual = result" + ("" if place is None else f"[{int(place)}]")
+        yield from _of_values(example)
+
+
+def _of_values(example: Example) -> Iterator[str]:
+    actual, expected, differs = example.actual, example.expected, example.differs
+    assert actual is not None
+    if expected is None:
+        yield "# More than one answer is right, but this one is not."
+        yield f"wrong = {torch_tensor(actual)}"
+        yield 'assert repr(actual.tolist()) != repr(wrong.tolist()), "the answer is still the wrong one"'
+        return
+    yield f"assert (actual.dtype, list(actual.shape)) == (torch.{expected.dtype.name}, {list(expected.shape)})"
+    if differs is None:
+        return
+    positions = np.flatnonzero(differs)
+
+    def listed(values: Any) -> str:
+        return source(widen(values).flat[positions].tolist(), repr, repr)
+
+    # Reprs tell -0.0 from 0.0, and make NaN equal to NaN.
+    yield f"got = actual.flatten()[{positions.tolist()}].tolist()  # the elements that were wrong"
+    yield f"expected = {listed(expected)}"
+    if example.allowed is None or example.true_value is None or not is_inexact(expected.dtype):
+        yield 'assert repr(got) == repr(expected), f"expected {expected}, got {got}"'
+        return
+    yield f"true_values = {listed(example.true_value)}"
+    yield f"allowed_errors = {listed(example.allowed)}"
+    yield "for value, rounded, true, allowed in zip(got, expected, true_values, allowed_errors):"
+    yield "    is_close = value != true and abs(value - true) <= allowed  # an exact zero must have its sign"
+    yield '    assert repr(value) == repr(rounded) or is_close, f"expected {rounded}, got {value}"'
