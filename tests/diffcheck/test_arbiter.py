@@ -5,9 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from opwire_diffcheck.arbiter import overrule
+from opwire_diffcheck.arbiter import WrongReferenceError, second_opinion
 from opwire_diffcheck.arbiter.definitions import ELEMENTWISE, SEQUENCES, WHOLE, mp, to_float
-from opwire_diffcheck.arbiter.truth import true_value
 from opwire_diffcheck.checks import Call, Expected, elementary
 from opwire_diffcheck.checks.kit.check import Form
 from opwire_diffcheck.checks.kit.dtypes import round_to
@@ -38,6 +37,15 @@ def test_a_wrong_target_is_confirmed(checks):
     assert judge(checks["exp"], Call(np.array([1.0])), Computing(np.exp2)).verdict is Verdict.MISMATCH
 
 
+def test_an_answer_within_the_bound_of_the_truth_passes_though_the_reference_is_a_little_off(checks):
+    step = 2.0**-52
+    close = replace(checks["sqrt"], reference=lambda input: elementary(lambda x: np.sqrt(x) + step, input))
+    call = Call(np.array([2.25, 2.25]))
+    assert judge(close, call, Computing(lambda x: np.sqrt(x) - 4 * step)).verdict is Verdict.PASS
+    (failure,) = judge(close, call, Computing(lambda x: np.sqrt(x) - np.array([4, 5]) * step)).failures
+    assert failure.example.differs.tolist() == [False, True]
+
+
 def test_the_audit_finds_a_fault_that_target_and_reference_share(checks):
     shared = replace(checks["exp"], reference=lambda input: elementary(np.exp2, input))
     calls = (Call(np.array([1 + step / 1000])) for step in range(1000))
@@ -59,12 +67,12 @@ def test_each_reference_stands_and_would_not_if_it_were_off(checks, op):
             if not isinstance(expected, Expected) or not 0 < expected.value.size < 200:
                 continue
             index = np.unravel_index(rng.integers(expected.value.size), expected.shape)
-            assert overrule(check, call, output, expected, index) is None, (call.args, call.kwargs)
-            if not heard[check.aspect] and true_value(check, call, output, expected.dtype, index) is not None:
-                off = round_to(expected.value == 0, expected.value.dtype)
-                heard[check.aspect] += bool(
-                    overrule(check, call, output, replace(expected, value=off), index)
-                )
+            if second_opinion(check, call, output, expected, index) and not heard[check.aspect]:
+                off = replace(expected, value=round_to(expected.value == 0, expected.value.dtype))
+                try:
+                    second_opinion(check, call, output, off, index)
+                except WrongReferenceError:
+                    heard[check.aspect] += 1
     assert all(heard.values())
 
 

@@ -8,16 +8,20 @@ import numpy as np
 from opwire_diffcheck.arbiter.definitions import mp, to_float
 from opwire_diffcheck.arbiter.truth import Index, true_value
 from opwire_diffcheck.checks import Call, Check, Expected
-from opwire_diffcheck.checks.kit.dtypes import Array, is_complex, is_inexact, round_to, widen
+from opwire_diffcheck.checks.kit.dtypes import is_complex, is_inexact, round_to, widen
 from opwire_diffcheck.engine.compare import is_right
 
 
-def overrule(
-    check: Check, call: Call, output: int, expected: Expected, index: Index, condemned: Array | None = None
-) -> str | None:
-    """What is wrong with the reference at one element, if anything is.
+class WrongReferenceError(Exception):
+    pass
 
-    `condemned` is an output that the reference has called wrong there.
+
+def second_opinion(
+    check: Check, call: Call, output: int, expected: Expected, index: Index
+) -> Expected | None:
+    """`expected` with the true value at one element; None where the arbiter cannot tell.
+
+    Raises if the reference's own value lies outside the bound.
     """
     truth = true_value(check, call, output, expected.dtype, index)
     if truth is None:
@@ -27,10 +31,11 @@ def overrule(
     value[index] = _nearest(truth, claimed, expected)
     corrected = replace(expected, value=value, alternatives=())
     if not is_right(corrected, round_to(expected.value, expected.dtype), index):
-        return f"the reference gives {claimed} at {list(map(int, index))}, but mpmath gives {value[index]}"
-    if condemned is not None and is_right(corrected, condemned, index):
-        return f"mpmath gives {value[index]} at {list(map(int, index))}, so {condemned[index]} is right"
-    return None
+        place = list(map(int, index))
+        raise WrongReferenceError(
+            f"the reference gives {claimed} at {place}, but mpmath gives {value[index]}"
+        )
+    return corrected
 
 
 def _nearest(truth: Any, claimed: Any, expected: Expected) -> Any:

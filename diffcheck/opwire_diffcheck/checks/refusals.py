@@ -17,7 +17,7 @@ _BROADCASTING = """
 """
 _DIM_BY_KEYWORD = "sum mean prod max min amax amin argmax argmin all any sort argsort squeeze unbind"
 _DIM_BY_POSITION = "cumsum cumprod cummax cummin softmax unsqueeze"
-_NEED_AN_ELEMENT = "max min amax amin argmax argmin"
+_NEED_AN_ELEMENT = "max min argmax argmin"
 
 
 def _at(*positions: int) -> np.ndarray[tuple[int], np.dtype[np.int64]]:

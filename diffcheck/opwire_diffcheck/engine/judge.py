@@ -3,20 +3,24 @@
 import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
-from opwire_diffcheck.arbiter import overrule
+from opwire_diffcheck.arbiter import WrongReferenceError, second_opinion
 from opwire_diffcheck.checks import Call, Check, Expected, Property
 from opwire_diffcheck.checks.kit.check import Form
 from opwire_diffcheck.checks.kit.dtypes import Array
-from opwire_diffcheck.engine.compare import Comparison, as_expectation, compare
+from opwire_diffcheck.engine.compare import Comparison, as_expectation, compare, is_right
 from opwire_diffcheck.engine.examples import with_results
 from opwire_diffcheck.engine.forms import request
 from opwire_diffcheck.engine.known import KnownDefect, vocabulary
 from opwire_diffcheck.errors import CheckError
 from opwire_diffcheck.records import Example, Verdict
 from opwire_diffcheck.targets.protocol import Crashed, Raised, Returned, Target, Unsupported
+
+# A cause, its wrong elements if the output is not wrong as a whole, and the defect that explains them.
+_Fault = tuple[str, Array | None, KnownDefect | None]
 
 _PASSES_FOR_AN_AUDIT = 64
 _ENOUGH_TO_DIFFER = 1000
@@ -43,6 +47,8 @@ def judge(check: Check, call: Call, target: Target, defects: Sequence[KnownDefec
             return _judge(target.adapt(check), call, target, defects)
     except CheckError:
         raise
+    except WrongReferenceError as error:
+        return _failed(Verdict.ERROR, "harness", check, call, str(error))
     except Exception as error:
         return _failed(Verdict.ERROR, "harness", check, call, repr(error))
 
@@ -78,9 +84,7 @@ def _judge(check: Check, call: Call, target: Target, defects: Sequence[KnownDefe
         comparison = compare(expected, actual)
         errors.append(comparison.worst_ulp)
         attributed = list(_attributed(check, call, expected, actual, comparison, defects))
-        if objection := _arbitrate(check, call, number, expected, actual, attributed):
-            return _failed(Verdict.ERROR, "harness", check, call, objection)
-        for cause, wrong, defect in attributed:
+        for cause, wrong, defect in _arbitrated(check, call, number, expected, actual, attributed):
             example = Example(
                 check.name_arguments(call), call.kwargs, number if several else None, form=call.form.value
             )
@@ -100,26 +104,34 @@ def _failed(verdict: Verdict, cause: str, check: Check, call: Call, detail: str)
     )
 
 
-def _arbitrate(
+def _arbitrated(
     check: Check,
     call: Call,
     output: int,
     expected: Expected | Property,
     actual: Array,
-    attributed: Sequence[tuple[str, Array | None, KnownDefect | None]],
-) -> str | None:
-    """Says if the reference is wrong, at an element of each failure, or now and then at one that passed."""
+    faults: Sequence[_Fault],
+) -> Iterator[_Fault]:
+    """The faults that the arbiter lets stand. Without any, it audits an element now and then."""
     if not (isinstance(expected, Expected) and check.follows_torch and actual.size):
-        return None
-    # Which passes are audited follows from the answer, so a case always gets the same verdict.
-    draw = zlib.crc32(actual.flat[:64].tobytes())
-    suspects = [np.flatnonzero(wrong) for _, wrong, _ in attributed if wrong is not None]
-    audited = [range(actual.size)] if not attributed and draw % _PASSES_FOR_AN_AUDIT == 0 else []
-    for candidates in suspects or audited:
-        index = np.unravel_index(candidates[draw // _PASSES_FOR_AN_AUDIT % len(candidates)], actual.shape)
-        if objection := overrule(check, call.plain, output, expected, index, actual if suspects else None):
-            return objection
-    return None
+        yield from faults
+        return
+    ask = partial(second_opinion, check, call.plain, output, expected)
+    if not faults:
+        # Which passes are audited follows from the answer, so a case always gets the same verdict.
+        place, skipped = divmod(zlib.crc32(actual.flat[:64].tobytes()), _PASSES_FOR_AN_AUDIT)
+        if not skipped:
+            ask(np.unravel_index(place % actual.size, actual.shape))
+    for cause, wrong, defect in faults:
+        if wrong is not None:
+            wrong = wrong.copy()
+            for index in map(tuple, np.argwhere(wrong)):
+                corrected = ask(index)
+                if corrected is None or not is_right(corrected, actual, index):
+                    break
+                wrong[index] = False  # on the bound's very edge, where the reference's last digit decided
+        if wrong is None or wrong.any():
+            yield cause, wrong, defect
 
 
 def _seed_failures(check: Check, call: Call, target: Target, first: Returned) -> Iterator[Failure]:
@@ -146,7 +158,7 @@ def _attributed(
     actual: Array,
     comparison: Comparison,
     defects: Sequence[KnownDefect],
-) -> Iterator[tuple[str, Array | None, KnownDefect | None]]:
+) -> Iterator[_Fault]:
     """Gives each wrong element to the first known defect that explains it. The rest keep their cause."""
     elements = [wrong for wrong in comparison.faults.values() if wrong is not None]
     unexplained = np.any(elements, axis=0)

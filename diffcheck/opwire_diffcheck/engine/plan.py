@@ -1,6 +1,7 @@
 """Which cases a run holds."""
 
 import difflib
+import inspect
 import zlib
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -69,12 +70,25 @@ class Plan:
         draw = Draw(rng, dtype, check.dtypes, partners, self.suite.thorough and number == 0)
         try:
             with np.errstate(all="ignore"):
-                plain = [call for inputs in check.inputs for call in inputs(draw)]
+                plain = [_without_idle_flags(check, call) for inputs in check.inputs for call in inputs(draw)]
                 checks_arguments = number == 0 and check.aspect is Aspect.VALUES and dtype in (FLOAT32, INT32)
                 invalid = invalid_calls(check.op, draw) if checks_arguments else ()
                 return [*plain, *other_forms(check, plain, draw), *invalid]
         except Exception as error:
             raise CheckError(f"cannot make inputs for {check.op} in {dtype}: {error!r}") from error
+
+
+def _without_idle_flags(check: Check, call: Call) -> Call:
+    """A target that lacks an option would decline a case that only repeats the option's default."""
+    if not any(isinstance(value, bool) for value in call.kwargs.values()):
+        return call
+    parameters = inspect.signature(check.reference).parameters
+    idle = [
+        name
+        for name, it in parameters.items()
+        if isinstance(it.default, bool) and call.kwargs.get(name) is it.default
+    ]
+    return Call(*call.args, **{name: value for name, value in call.kwargs.items() if name not in idle})
 
 
 def make_plan(
