@@ -20,12 +20,17 @@ def whole_scatters(draw: Draw) -> Iterator[Call]:
         yield Call(*call.args, draw.laid_out(draw.special(*call.args[2].shape)))
 
 
+def short_fill(draw: Draw) -> Iterator[Call]:
+    """The value's gradient is a sum, whose bound is tight only while its terms are few."""
+    yield Call(draw.special(3, 4), draw.mask(3, 4), draw.ordinary())
+
+
 getitem = moving(indexing.getitem)
 setitem = moving(indexing.setitem)
 gather = moving(indexing.gather)
 index_select = moving(indexing.index_select)
 where = moving(indexing.where)
-masked_fill = moving(indexing.masked_fill)
+masked_fill = moving(indexing.masked_fill, indexing.masks, short_fill)
 
 
 @gradient(indexing.scatter_add, whole_scatters)
