@@ -225,3 +225,36 @@ def test_only_an_input_that_may_be_refused_passes_as_refused(check, server_url):
 def test_the_checker_never_imports_torch():
     script = "import sys, opwire_diffcheck.command as c; c.all_checks(); sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
+
+
+def test_a_killed_run_keeps_what_was_finished_and_reads_as_incomplete_at_once():
+    flags = ["--target", "python:kernels", "--ops", "neg,ceil", "--dtypes", "float32", "--timeout", "60"]
+    with Store() as store, subprocess.Popen([*OPWIRE, "check", *flags], stderr=subprocess.DEVNULL) as process:
+        wait_until(lambda: any(run.finished_cases for run in store.runs()))  # while `ceil` hangs
+        assert store.run(1).status is Status.RUNNING
+        process.kill()
+        process.wait()
+        assert store.run(1).status is Status.INCOMPLETE
+        assert {cell.op for cell in store.cells(1)} == {"neg"}
+
+
+def test_several_jobs_find_what_one_finds(project):
+    def results(jobs):
+        with closing(open_target("python:kernels")) as target:
+            run_check(
+                target, ["sign", "abs", "clone"], ["float32", "float64"], "quick", 0, jobs, None, path, None
+            )
+        return report(project)["findings"], report(project)["cells"]
+
+    path = project / "report.json"
+    findings, cells = results(1)
+    assert findings
+    assert results(2) == (findings, cells)
+
+
+def test_a_known_file_turns_exit_1_into_0(monkeypatch):
+    flags = "--target", "python:kernels", "--ops", "sign", "--dtypes", "float32"
+    assert command(*flags).returncode == 1
+    monkeypatch.setenv("OPWIRE_KNOWN", "known.toml")
+    assert subprocess.run([*OPWIRE, "known"], capture_output=True).returncode == 0
+    assert command(*flags, "--seed", "1").returncode == 0

@@ -2,6 +2,7 @@ import sqlite3
 import subprocess
 import sys
 from contextlib import closing
+from dataclasses import replace
 
 import ml_dtypes
 import numpy as np
@@ -110,3 +111,9 @@ def test_a_bad_url_gets_one_line(url):
     with pytest.raises(StoreError) as raised:
         Store(url)
     assert "\n" not in str(raised.value)
+
+
+def test_a_fault_of_the_harness_is_not_a_new_finding(store):
+    run_id = start(store)
+    store.add_results(run_id, [CELL], [(replace(FINDING, verdict=Verdict.ERROR), Example({}))])
+    assert (store.run(run_id).new_findings, len(store.findings(run_id))) == (0, 1)

@@ -1,4 +1,4 @@
-"""Holds two runs against each other. Only the same inputs can show that something is fixed, worse or better."""
+"""Holds two runs against each other. Only the same inputs can show a finding fixed, worse or better."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -46,7 +46,8 @@ class Diff:
 def compare_runs(before: Report, after: Report) -> Diff:
     old_cells, new_cells = ({cell.key: cell for cell in report.cells} for report in (before, after))
     old_findings, new_findings = _findings_by_cell(before), _findings_by_cell(after)
-    changes, compared = [], 0
+    changes: list[Change] = []
+    compared = 0
     for key in sorted(old_cells | new_cells):
         old, new = old_cells.get(key), new_cells.get(key)
         changes += _of_cell(old, new, old_findings.get(key, {}), new_findings.get(key, {}))

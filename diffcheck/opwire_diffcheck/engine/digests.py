@@ -43,5 +43,8 @@ class Digesting(Target):
     def environment(self) -> Mapping[str, Any]:
         return self._target.environment()
 
+    def forked(self) -> None:
+        self._target.forked()
+
     def close(self) -> None:
         self._target.close()

@@ -38,7 +38,7 @@ def overshoot_of(example: Example) -> Array:
     """Each element's error as a multiple of what was allowed, or of 1 ULP if that is more. NaN if unknown."""
     actual, true = example.actual, example.true_value
     if actual is None or true is None or actual.shape != true.shape:
-        return np.full(np.shape(actual), np.nan)
+        return np.full(() if actual is None else actual.shape, np.nan)
     with np.errstate(all="ignore"):
         if not is_inexact(actual.dtype):
             return np.asarray(np.abs(actual.astype(float) - true.real.astype(float)))

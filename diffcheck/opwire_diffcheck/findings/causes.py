@@ -117,7 +117,7 @@ def _is_cured(failure: Failure, variant: Judgement) -> bool:
         return all(other.cause != failure.cause for other in variant.failures)
     before = failure.example.differs
     still = _wrong_in(variant, failure.example.output, before.shape)
-    return still is not None and 2 * np.count_nonzero(before & still) < np.count_nonzero(before)
+    return still is not None and bool(2 * (before & still).sum() < before.sum())
 
 
 def _wrong_in(judgement: Judgement, output: int | None, shape: tuple[int, ...]) -> Array | None:
@@ -171,9 +171,10 @@ def worst_element_alone(check: Check, call: Call, example: Example, length: int)
 
 def _may_be_elementwise(check: Check, call: Call, example: Example) -> bool:
     """On a short input a sort or a scan would pass for element-wise, so an op with a `dim` never does."""
-    tensors, shape = tensors_in(call.plain), np.shape(example.actual)
+    tensors = tensors_in(call.plain)
     if not tensors or example.expected is None or _works_along_a_dimension(check.reference):
         return False
+    shape = example.expected.shape
     return all(
         tensor.ndim <= len(shape)
         and all(mine in (1, its) for mine, its in zip(tensor.shape[::-1], shape[::-1], strict=False))

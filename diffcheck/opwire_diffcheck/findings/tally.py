@@ -103,7 +103,7 @@ class Tally:
         return self._groups[diagnosis, is_excused]
 
     def _is_general(self, diagnosis: Diagnosis, group: _Group) -> bool:
-        """Whether the cell shows that symptom without the circumstance too, so that "only" would be untrue."""
+        """Whether the cell shows that symptom without the circumstance too, so that "only" is untrue."""
         if not group.may_be_by_chance or group.smallest.excuse:
             return False
         seen = {other.circumstance for other, _ in self._groups if other.symptom == diagnosis.symptom}

@@ -63,7 +63,7 @@ def unaliased(call: Call) -> Call | None:
 
 
 def laid_out_like(model: Array, values: Array) -> Array:
-    """A copy of `values`, whose lengths may differ, with the model's order of axes, gaps, repeats and offset."""
+    """A copy of `values`, of any lengths, with the model's order of axes, gaps, repeats and offset."""
     if not is_strided(model) or values.size <= 1:
         return np.array(values, model.dtype, order="C")
     strides, span, span_of_model = [0] * model.ndim, 1, model.itemsize

@@ -1,7 +1,9 @@
 """What `opwire repro` does."""
 
 import difflib
+import os
 import shlex
+import sys
 from contextlib import closing
 
 from opwire_diffcheck.engine.forms import call_of
@@ -37,17 +39,26 @@ def run_repro(
     if language:
         print(as_code(language, finding, example, target or run.target), end="")
         return False
-    if not target and run.target != _OWN_SERVER:
-        # Whoever can write to a shared store must not thereby choose what runs here, or where a token goes.
-        flag = f"--target {printable(shlex.quote(run.target))}"
-        raise CheckError(f"a target is never taken from the store; to use that of run {run.id}, add {flag}")
-    with closing(open_target(target, timeout)) as opened:
+    with closing(open_target(target or _stored_target(run), timeout)) as opened:
         failures = rerun(opened, finding.op, call_of(example), finding.aspect == "gradient")
     lines = [f"{finding.id}  {finding.summary}", f"  {describe_call(finding.op, example)}"]
     lines += [f"  in run {run.id}: {example.detail}", *(f"  now: {it.example.detail}" for it in failures)]
     lines += [f"{'Still fails' if failures else 'Passes'} on {opened.name}"]
     print(*map(printable, lines), sep="\n")
     return bool(failures)
+
+
+def _stored_target(run: Run) -> str | None:
+    """Whoever can write to a shared store must not thereby choose what runs here, or where a token goes."""
+    if run.target == _OWN_SERVER:
+        return None
+    if run.target.startswith(_URLS) and not os.environ.get("OPWIRE_TOKEN"):
+        return run.target
+    shown = printable(shlex.quote(run.target))
+    can_ask = sys.stdin.isatty() and sys.stdout.isatty() and run.target.isprintable()
+    if can_ask and input(f"Run {run.id} checked {shown}. Run that again? [y/N] ").lower() in ("y", "yes"):
+        return run.target
+    raise CheckError(f"a target from the store does not run unasked; add --target {shown}")
 
 
 def as_code(language: str, finding: Finding, example: Example, target: str) -> str:

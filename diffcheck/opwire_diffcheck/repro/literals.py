@@ -75,7 +75,8 @@ def numpy_array(tensor: Array) -> str:
     if is_strided(tensor):
         buffer, strides, offset = layout_of(tensor)
         in_bytes = tuple(stride * tensor.itemsize for stride in strides)
-        return f"strided({numpy_array(buffer)}[{offset}:], {tensor.shape}, {in_bytes})"
+        memory = f"{numpy_array(buffer)}.view(np.uint8), {offset * tensor.itemsize}"
+        return f'np.ndarray({tensor.shape}, "{tensor.dtype.name}", {memory}, {in_bytes})'
     return _built(tensor, "np.array", '"{}"')
 
 

@@ -14,9 +14,6 @@ def pytest_case(finding: Finding, example: Example, target: str | None) -> str:
     else:
         body = _statements(finding, example, target)
         imports = ["import numpy as np", "", "from opwire_diffcheck.checks import Call"]
-        imports += ["from opwire_diffcheck.layout import strided"] * any(
-            "= strided(" in line for line in body
-        )
         imports += ["from opwire_diffcheck.repro.rerun import assert_right"]
     name = re.sub("[^A-Za-z0-9]", "_", finding.id)
     return assembled(

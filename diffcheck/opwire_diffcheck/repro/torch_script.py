@@ -13,9 +13,18 @@ from opwire_diffcheck.reports.report import printable
 from opwire_diffcheck.repro.literals import name_of, named_tensors, source, torch_tensor
 
 _SYMBOLS = {
-    "add": "+", "sub": "-", "mul": "*", "div": "/", "floor_divide": "//", "remainder": "%", "pow": "**",
-    "bitwise_and": "&", "bitwise_or": "|", "bitwise_xor": "^",
-    "bitwise_left_shift": "<<", "bitwise_right_shift": ">>",
+    "add": "+",
+    "sub": "-",
+    "mul": "*",
+    "div": "/",
+    "floor_divide": "//",
+    "remainder": "%",
+    "pow": "**",
+    "bitwise_and": "&",
+    "bitwise_or": "|",
+    "bitwise_xor": "^",
+    "bitwise_left_shift": "<<",
+    "bitwise_right_shift": ">>",
 }
 _METHODS = {
     "to",
@@ -197,5 +206,5 @@ def _of_values(example: Example) -> Iterator[str]:
     yield f"true_values = {listed(example.true_value)}"
     yield f"allowed_errors = {listed(example.allowed)}"
     yield "for value, rounded, true, allowed in zip(got, expected, true_values, allowed_errors):"
-    yield "    is_close = value != true and abs(value - true) <= allowed  # an exact zero must have its sign"
+    yield "    is_close = value != true and abs(value - true) <= allowed  # a zero must have its sign"
     yield '    assert repr(value) == repr(rounded) or is_close, f"expected {rounded}, got {value}"'

@@ -1,0 +1,136 @@
+"""`opwire repro`. What it prints is really run."""
+
+import json
+import math
+import os
+import subprocess
+import sys
+from contextlib import closing
+
+import ml_dtypes
+import numpy as np
+import pytest
+import torch
+
+from opwire_diffcheck.checks import Call
+from opwire_diffcheck.checks.kit.check import Form
+from opwire_diffcheck.checks.kit.draw import broadcast, offset, stepped, transposed
+from opwire_diffcheck.command import run_check
+from opwire_diffcheck.engine.forms import request
+from opwire_diffcheck.engine.judge import judge
+from opwire_diffcheck.errors import CheckError
+from opwire_diffcheck.layout import misalignment
+from opwire_diffcheck.records import Example, Finding, Verdict
+from opwire_diffcheck.repro.command import as_code, run_repro
+from opwire_diffcheck.repro.literals import numpy_array, torch_tensor
+from opwire_diffcheck.targets.opening import open_target
+from opwire_diffcheck.targets.protocol import Returned
+
+X = np.float32([[1.5, 2, 3], [4, 5, 6.25]])
+CALLS = {
+    "plain": ("sort", Call(transposed(X), descending=True)),
+    "in-place": ("pow", Call(offset(X), stepped(X / 4)).in_form(Form.IN_PLACE)),
+    "out": ("sub", Call(X / 3, X, out=X).in_form(Form.OUT)),
+    "operator": ("div", Call(-4, X).in_form(Form.OPERATOR)),
+    "gradient": ("mul", Call(X, X, cotangents=(X / 3,))),
+}
+
+
+@pytest.fixture(autouse=True)
+def project(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in [name for name in os.environ if name.startswith("OPWIRE_")]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("no_proxy", "*")
+    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
+    return tmp_path
+
+
+def check(target, op):
+    with closing(open_target(target)) as opened:
+        run_check(opened, [op], ["float32"], "quick", 0, 1, None, None, None)
+
+
+def repro(id, target=None, language=None):
+    return run_repro(id, None, target, language, None, None)
+
+
+def shell(script):
+    return subprocess.run(["sh"], input=script, text=True, capture_output=True, check=True).stdout
+
+
+def test_a_defect_of_torch_fails_again_and_as_a_script(server_url, project, capsys):
+    check(server_url, "pow")
+    assert repro("pow-float32-root-shortcut")
+    capsys.readouterr()
+    assert not repro("pow-float32-root-shortcut", language="torch")
+    script = capsys.readouterr().out
+    assert "opwire" not in script
+    with pytest.raises(AssertionError, match=r"expected .*, got"):
+        exec(script, {})
+
+
+def test_a_module_runs_only_when_named_and_its_test_passes_once_it_is_fixed(project, capsys):
+    def pytest_exit_code():
+        return subprocess.run(
+            [sys.executable, "-m", "pytest", "-q", "test_case.py"], capture_output=True
+        ).returncode
+
+    (project / "kernels.py").write_text("def neg(input):\n    return 0 - input\n")
+    check("python:kernels", "neg")
+    with pytest.raises(CheckError, match="add --target python:kernels"):
+        repro("neg-float32-zero-sign")
+    with pytest.raises(CheckError, match="the nearest are neg-float32-zero-sign"):
+        repro("neg-float32-zero")
+    capsys.readouterr()
+    repro("neg-float32-zero-sign", language="pytest")
+    (project / "test_case.py").write_text(capsys.readouterr().out)
+    assert (repro("neg-float32-zero-sign", "python:kernels"), pytest_exit_code()) == (True, 1)
+    (project / "kernels.py").write_text("def neg(input):\n    return -input\n")
+    assert (repro("neg-float32-zero-sign", "python:kernels"), pytest_exit_code()) == (False, 0)
+    (project / "kernels.py").write_text("")
+    with pytest.raises(CheckError, match="does not support"):
+        repro("neg-float32-zero-sign", "python:kernels")
+
+
+@pytest.mark.parametrize("kind", CALLS)
+def test_every_form_gives_the_servers_answer_as_a_script_and_with_curl(kind, checks, server_url, monkeypatch):
+    op, call = CALLS[kind]
+    check = checks[op].gradient if kind == "gradient" else checks[op]
+    with closing(open_target(server_url)) as target:
+        right, *rest = target.call(*request(check, call)).outputs
+        monkeypatch.setattr(target, "call", lambda *_: Returned((right + 1, *rest)))
+        example = judge(check, call, target).failures[0].example
+    finding = Finding("id", op, "float32", Verdict.MISMATCH, "value", "", False, None, 1, check.aspect)
+    names = {}
+    exec(as_code("pytest", finding, example, "local server") + "test_id()", {})
+    exec(as_code("torch", finding, example, "local server"), names)
+    assert names["actual"].tolist() == right.tolist()
+    answer = shell(as_code("curl", finding, example, server_url))
+    assert json.dumps(right.tolist(), separators=(",", ":")) in json.dumps(
+        json.loads(answer, parse_float=lambda text: float(np.float32(text))), separators=(",", ":")
+    )
+
+
+@pytest.mark.parametrize("dtype", [np.float32, ml_dtypes.bfloat16, np.complex64, np.float64])
+@pytest.mark.parametrize("layout", [np.copy, transposed, stepped, offset, lambda it: broadcast(it, 2)])
+@pytest.mark.parametrize("nan", [math.nan, -math.nan], ids=["NaN", "-NaN"])
+def test_a_printed_tensor_is_exact_in_bits_and_strides(dtype, layout, nan):
+    array = layout(np.array([[nan, -0.0, 1e-40], [0.1, -math.inf, 3]]).astype(dtype))
+    names = {"torch": torch, "np": np, "nan": math.nan, "inf": math.inf}
+    tensor, again = eval(torch_tensor(array), names), eval(numpy_array(array), names)
+    assert tensor.contiguous().view(torch.uint8).numpy().tobytes() == again.tobytes() == array.tobytes()
+    assert tuple(step * array.itemsize for step in tensor.stride()) == again.strides == array.strides
+    assert tensor.storage_offset() == misalignment(again) == misalignment(array)
+
+
+def test_text_from_a_target_stays_text(project, server_url):
+    text = "x'\nJSON\ntouch planted\n$(touch planted)\r\nopen('planted', 'w')"
+    finding = Finding(text, "div", "float32", Verdict.MISMATCH, "raised", text, False, None, 1)
+    example = Example({"input": X, "other": X / 2}, {"rounding_mode": text}, detail=text)
+    assert "invalid-argument" in shell(as_code("curl", finding, example, server_url))
+    with pytest.raises(RuntimeError, match="rounding_mode"):
+        exec(as_code("torch", finding, example, server_url), {})
+    assert not (project / "planted").exists()
+    with pytest.raises(CheckError, match="not the name"):
+        as_code("torch", finding, Example({text: X}), server_url)
