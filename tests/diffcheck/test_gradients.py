@@ -236,7 +236,7 @@ def test_a_zero_is_wrong_even_within_the_bound():
     assert causes("tanh", call, f32(0)) == {"value"}
 
 
-def of_stored_product(g, x, dim, keepdim):
+def of_stored_product(g, x, dim, keepdim=False):
     weights = g if keepdim else np.expand_dims(g, dim)
     return weights * widen(round_to(x.prod(dim, keepdims=True), FLOAT32)) / x
 

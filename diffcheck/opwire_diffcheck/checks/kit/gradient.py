@@ -11,7 +11,7 @@ import numpy as np
 from opwire_diffcheck.checks.kit.bounds import gamma
 from opwire_diffcheck.checks.kit.check import Aspect, Call, Check, Inputs
 from opwire_diffcheck.checks.kit.draw import Draw
-from opwire_diffcheck.checks.kit.dtypes import FLOATS, Array, DType, Shape, format_of, round_to, widen
+from opwire_diffcheck.checks.kit.dtypes import FLOATS, Array, DType, Shape, format_of, round_to, ulp, widen
 from opwire_diffcheck.checks.kit.expected import Expected, Output
 from opwire_diffcheck.checks.kit.steps import coarsest, step_roundoff
 
@@ -102,6 +102,8 @@ def _cotangent(draw: Draw, output: Output) -> Array | None:
 def within(value: Any, error: Any, tensor: Array) -> Expected:
     """The gradient of `tensor`: within `error` of `value`, then rounded. Open where that is not finite."""
     value, error = (np.broadcast_to(widen(each), tensor.shape) for each in (value, error))
+    # The far end of the bound may lie among coarser numbers than `value` does.
+    error = error + (ulp(np.abs(value) + error, tensor.dtype) - ulp(value, tensor.dtype)) / 2
     expected = Expected(value, tensor.dtype, np.where(error > 0, 0.5, 0.0), error)
     return expected.either_zero().unspecified(~np.isfinite(value))
 
