@@ -109,7 +109,11 @@ def test_a_wrong_kernel_exits_1(project, monkeypatch):
         ("sign", "mismatch", False)
     }
     totals = ElementTree.parse(project / "report.xml").getroot().attrib
-    assert [totals[name] for name in ("tests", "failures", "errors", "skipped")] == ["3", "1", "0", "1"]
+    assert [totals[name] for name in ("tests", "failures", "errors", "skipped")] == ["6", "1", "0", "4"]
+    assert (
+        ElementTree.parse(project / "report.xml").find(".//*[@name='sign[float32-gradient]']/skipped")
+        is not None
+    )
     with Store() as store:
         _, example = store.finding(1, "sign-float32-nan")
     assert example.args["input"].size == example.differs.sum() == 1
@@ -181,12 +185,14 @@ def test_a_crash_or_a_hang_costs_one_case(check):
         "floor-float32-crash": 1,
     }
     assert result["counts"]["crash"] == 2
-    assert result["counts"]["pass"] == result["run"]["planned_cases"] - 2
+    assert result["counts"]["pass"] + result["counts"]["unsupported"] == result["run"]["planned_cases"] - 2
 
 
 def test_an_error_on_a_valid_input_and_an_ignored_offset_are_findings(check, project):
     result = check("python:kernels", ["abs", "clone"], junit=project / "report.xml")
-    assert {"abs-float32-raised", "clone-float32-value"} <= {finding["id"] for finding in result["findings"]}
+    assert {"abs-float32-raised", "clone-float32-strided"} <= {
+        finding["id"] for finding in result["findings"]
+    }
     assert "no 0-d" in ElementTree.parse(project / "report.xml").find(".//failure").text
 
 
@@ -210,7 +216,9 @@ def test_a_new_bug_beside_a_known_defect_is_a_new_finding(check, server_url):
         return {finding["id"] for finding in findings if not finding["known"]}
 
     def off_by_a_step(outcome):
-        return Returned((outcome.outputs[0] * (1 + 2**-23),))
+        if not isinstance(outcome, Returned):
+            return outcome
+        return Returned(tuple(output * (1 + 2**-23) for output in outcome.outputs))
 
     assert new_ids(server_url) == set()
     for seed in 1, 2:

@@ -5,7 +5,7 @@ infinity. So where a circumstance explains the wrong elements, it takes the plac
 """
 
 import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 
@@ -85,7 +85,7 @@ def diagnose(
     check: Check, call: Call, judgement: Judgement, judge: Callable[[Call], Judgement]
 ) -> list[Diagnosis]:
     """One for each failure. Costs a call for each of them, and three more at most."""
-    variants = dict(_variants(call)) if any(not failure.defect for failure in judgement.failures) else {}
+    variants = _variants(call) if any(not failure.defect for failure in judgement.failures) else {}
     judge_variant = cache(lambda circumstance: judge(variants[circumstance]))
 
     def diagnosis(failure: Failure) -> Diagnosis:
@@ -100,13 +100,14 @@ def diagnose(
     return list(map(diagnosis, judgement.failures))
 
 
-def _variants(call: Call) -> Iterator[tuple[str, Call]]:
-    """For each circumstance of the call, the call without it."""
-    if call.form is not Form.PLAIN:
-        yield call.form.value, call.plain
-    for circumstance, variant in ("strided", contiguous(call)), ("aliased", unaliased(call)):
-        if variant is not None:
-            yield circumstance, variant
+def _variants(call: Call) -> dict[str, Call]:
+    """For each circumstance of the call, the call without it.
+
+    Layout comes first: an `out` is strided, and a fault with strides must not pass for one with `out`.
+    """
+    plain = None if call.form is Form.PLAIN else call.plain
+    variants = {"strided": contiguous(call), call.form.value: plain, "aliased": unaliased(call)}
+    return {circumstance: variant for circumstance, variant in variants.items() if variant is not None}
 
 
 def _is_cured(failure: Failure, variant: Judgement) -> bool:

@@ -14,10 +14,11 @@ from opwire_diffcheck.findings.causes import worst_element_alone
 from opwire_diffcheck.findings.cuts import plainer_calls, rounder_calls, smaller_calls
 from opwire_diffcheck.findings.failures import Examiner, Explained
 from opwire_diffcheck.findings.variants import tensors_in
-from opwire_diffcheck.records import Verdict
+from opwire_diffcheck.records import Example, Verdict
 
 _TRIES = 200
-_TRIES_IF_KNOWN = 24
+_TRIES_IF_KNOWN = 12
+_SMALL_IF_KNOWN = 8
 _TRIES_FOR_A_CRASH = 25
 """What a crash counts for, since the target must start again."""
 _SECONDS = 5
@@ -33,11 +34,18 @@ def shrink(examiner: Examiner, failure: Explained) -> Explained:
     search = _Search(examiner, failure)
     with np.errstate(all="ignore"):
         is_alone = search.take_first(_worst_element_alone(examiner, failure))
-        if not (is_alone and failure.excuse):
+        is_small = is_alone or _is_small(example)
+        if not (is_small and failure.excuse):
             search.repeat(search.reductions)
         if not failure.excuse:
             search.repeat(lambda call: chain(rounder_calls(examiner.adapted, call), plainer_calls(call)))
     return search.best
+
+
+def _is_small(example: Example) -> bool:
+    return all(
+        it.size <= _SMALL_IF_KNOWN for it in tensors_in([example.args, example.kwargs, example.actual])
+    )
 
 
 def _is_hang(failure: Explained) -> bool:

@@ -104,7 +104,7 @@ def parse_entries(text: str, path: Path) -> list[Entry]:
         raise CheckError(f"{path} is not valid TOML: {error}") from None
     if "format" not in document:
         raise CheckError(f"{path} is not a known-findings file: it must begin with `format = {FORMAT}`")
-    if (found := document.pop("format")) != FORMAT:
+    if str(found := document.pop("format")).strip() != str(FORMAT):
         raise CheckError(f"{path} has format {found!r}, and this opwire reads format {FORMAT}")
     tables = document.pop("finding", [])
     if document or not isinstance(tables, list) or not all(isinstance(table, dict) for table in tables):

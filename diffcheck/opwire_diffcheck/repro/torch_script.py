@@ -189,7 +189,7 @@ def _of_values(example: Example) -> Iterator[str]:
         yield f"wrong = {torch_tensor(actual)}"
         yield 'assert repr(actual.tolist()) != repr(wrong.tolist()), "the answer is still the wrong one"'
         return
-    yield f"assert (actual.dtype, list(actual.shape)) == (torch.{expected.dtype.name}, {list(expected.shape)})"
+    yield f"assert (actual.dtype, actual.shape) == (torch.{expected.dtype.name}, {expected.shape})"
     if differs is None:
         return
     positions = np.flatnonzero(differs)
