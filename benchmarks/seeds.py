@@ -39,9 +39,7 @@ def main() -> None:
             for finding in report["findings"]:
                 if not finding["known"]:
                     print(f"  {finding['id']}: {finding['call'][:300]}: {finding['detail']}", flush=True)
-    print(
-        f"{alarms} of {args.count} seeds raised an alarm; {statistics.median(rates):,.0f} cases a second"
-    )
+    print(f"{alarms} of {args.count} seeds raised an alarm; {statistics.median(rates):,.0f} cases a second")
 
 
 if __name__ == "__main__":

@@ -134,7 +134,8 @@ def linspace(start: complex, end: complex, steps: int, dtype: DType = FLOAT32) -
     # The span, the step, a product and a sum each round, at the size of the larger end.
     reach = max(abs(start), abs(end))
     if is_inexact(dtype):
-        return Expected(value, dtype, 0.0, max(budget(4, dtype), 4) * ulp(reach, dtype))
+        error = max(budget(4, dtype), 4) * ulp(reach, dtype)
+        return Expected(value, dtype, 0.0, error).unspecified(not math.isfinite(reach))
     slack = 0 if (end - start).real % max(steps - 1, 1) == 0 else budget(4, FLOAT64) * ulp(reach, FLOAT64)
     truncated, *near = [Expected(np.trunc(value + by).astype(INT64), dtype) for by in (0, slack, -slack)]
     return truncated.or_else(*near)

@@ -7,7 +7,7 @@ import numpy as np
 
 from opwire_diffcheck.checks.kit.bounds import Definition, multiplied, summed
 from opwire_diffcheck.checks.kit.check import Call, Inputs, check
-from opwire_diffcheck.checks.kit.draw import LONG, SHORT, Draw
+from opwire_diffcheck.checks.kit.draw import LONG, SHORT, Draw, stepped
 from opwire_diffcheck.checks.kit.dtypes import (
     BOOL,
     COMPLEX128,
@@ -35,7 +35,7 @@ def over_one_dim(values: Callable[..., Array] = Draw.ordinary, empty: bool = Tru
     def inputs(draw: Draw) -> Iterator[Call]:
         for tensor, dim in lanes(draw, values, empty):
             yield Call(tensor, dim=dim, keepdim=True) if draw.flag() else Call(tensor, dim=dim)
-        yield Call(draw.laid_out(values(draw, 5, 14)))
+        yield Call(draw.pick([stepped, lambda x: stepped(x).T])(values(draw, 5, 14)))
         yield Call(draw.special(SHORT, share=0.05))
 
     return inputs

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from opwire_diffcheck.checks.kit.check import Call, check
-from opwire_diffcheck.checks.kit.draw import LONG, SHORT, Draw, special_values, stepped
+from opwire_diffcheck.checks.kit.draw import LONG, SHORT, Draw, special_values, stepped, transposed
 from opwire_diffcheck.checks.kit.dtypes import INT32, INT64, ORDERED, REAL, Array, widen
 from opwire_diffcheck.checks.kit.expected import Answer, Expected, Property
 from opwire_diffcheck.checks.kit.inputs import lanes
@@ -16,6 +16,8 @@ def to_sort(draw: Draw) -> Iterator[Call]:
     for tensor, dim in lanes(draw):
         yield Call(tensor, dim=dim, descending=draw.flag())
     yield Call(draw.special(SHORT))
+    yield Call(transposed(draw.ordinary(5, 14)))
+    yield Call(stepped(draw.ordinary(SHORT)))
     for descending in False, True:
         yield Call(draw.tied(2, SHORT), dim=-1, descending=descending, stable=True)
 

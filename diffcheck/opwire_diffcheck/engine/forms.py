@@ -64,7 +64,7 @@ def other_forms(check: Check, plain: Sequence[Call], draw: Draw) -> Iterator[Cal
             if call := next((call for call in order if can_hold_result(call, 0)), None):
                 yield call.in_form(Form.IN_PLACE)
     if "out" in op.params:
-        if call := next((call for call in calls if check.op != "prod" or "dim" in call.kwargs), None):
+        if call := next((call for call in calls if _takes_out(check.op, call)), None):
             outs = tuple(_used_tensor(dtype, shape, draw) for dtype, shape in outputs(call))
             yield call.given(out=outs if len(outs) > 1 else outs[0]).in_form(Form.OUT)
         for position in range(len(op.required) if op.family in _ELEMENTWISE else 0):
@@ -74,6 +74,13 @@ def other_forms(check: Check, plain: Sequence[Call], draw: Draw) -> Iterator[Cal
         bare = [call for call in calls if not call.kwargs]
         reflected = [call for call in bare if not isinstance(call.args[0], np.ndarray)]
         yield from (call.in_form(Form.OPERATOR) for call in bare[:1] + reflected[:2])
+
+
+def _takes_out(op: str, call: Call) -> bool:
+    """A few of torch's overloads have no `out`."""
+    if op == "where":
+        return all(isinstance(arg, np.ndarray) for arg in call.args)
+    return op != "prod" or "dim" in call.kwargs
 
 
 def _unlikeness(call: Call) -> tuple[int, int]:

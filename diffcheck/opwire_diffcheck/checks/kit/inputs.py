@@ -22,6 +22,7 @@ from opwire_diffcheck.checks.kit.dtypes import (
     COMPLEX64,
     FLOAT16,
     FLOAT32,
+    FLOATS,
     INTEGERS,
     Array,
     format_of,
@@ -94,6 +95,8 @@ def scalars(draw: Draw) -> list[Any]:
     chosen: list[Any] = [draw.pick(_INTEGER_SCALARS)]
     if FLOAT32 in draw.supported:
         chosen.append(draw.pick(_FLOAT_SCALARS))
+    if draw.dtype in FLOATS:  # whatever else was picked, one that is neither whole nor special
+        chosen.append(draw.pick([0.5, 0.1, -2.5]))
     if COMPLEX64 in draw.supported and draw.dtype.itemsize > 2:
         chosen.append(draw.pick(_COMPLEX_SCALARS))
     if draw.dtype == BOOL:
