@@ -1,5 +1,6 @@
 """An opwire server as the target, reached through the Python client."""
 
+import os
 import re
 import select
 import subprocess
@@ -97,6 +98,8 @@ class OwnServerTarget(ServerTarget):
                 "--stop-with-stdin",
             ],
             stdin=subprocess.PIPE,  # closes if this process is killed, which stops the server
+            # Torch's idle threads would otherwise spin, on the cores that the check needs.
+            env={"OMP_WAIT_POLICY": "PASSIVE", **os.environ},
             stdout=subprocess.PIPE,
             stderr=self._log,
             text=True,

@@ -1,0 +1,70 @@
+"""Prints docs/accuracy.md from the latest stored run: torch's defects, and its worst error in each op."""
+
+import os
+from collections import defaultdict
+
+from opwire_diffcheck.store import DEFAULT_URL, Run, Store
+
+DTYPES = ("float16", "bfloat16", "float32", "float64")
+# Elsewhere results are exact, or sums, whose error in ULP is unbounded when terms cancel.
+FAMILIES = ("exponential", "trigonometric")
+OTHER_OPS = ("pow", "reciprocal", "prod", "cumprod", "softmax")
+
+
+def introduction(run: Run) -> str:
+    facts = run.environment
+    return f"""# Torch's accuracy
+
+Torch {facts["versions"]["torch"]} on {", ".join(facts["devices"])} ({facts["cpu_capability"]}), from the \
+{run.finished_cases:,} cases of the {run.suite} suite with seed {run.seed}. To make this page:
+
+```sh
+opwire check --suite {run.suite} --seed {run.seed} && python scripts/accuracy_table.py > docs/accuracy.md
+```
+"""
+
+
+def defects(store: Store, run: Run) -> str:
+    groups = defaultdict(list)
+    for finding in store.findings(run.id):
+        if finding.known:
+            groups[finding.aspect != "values", finding.cause, finding.summary].append(finding)
+    rows = []
+    for (is_gradient, cause, summary), findings in sorted(groups.items()):
+        ops = ", ".join(f"`{op}`" for op in sorted({finding.op for finding in findings}))
+        cases = sum(finding.cases for finding in findings)
+        rows.append(
+            f"| `{cause}` | {'Gradient' if is_gradient else 'Value'} | {summary} | {ops} | {cases:,} |"
+        )
+    return f"""## Defects
+
+[Values](diffcheck.md#known-findings) and [gradients](gradients.md#torchs-defects) have an example of each.
+
+| Cause | Of | What happens | Ops | Cases |
+|---|---|---|---|--:|
+{chr(10).join(rows)}
+"""
+
+
+def errors(store: Store, run: Run) -> str:
+    table: dict[str, dict[str, str]] = defaultdict(dict)
+    for cell in store.cells(run.id):
+        listed = cell.family in FAMILIES or cell.op in OTHER_OPS
+        if listed and cell.aspect == "values" and cell.worst_ulp is not None:
+            figure = f"{cell.worst_ulp:.2f}" if cell.worst_ulp < 100 else f"{cell.worst_ulp:.2g}"
+            table[cell.op][cell.dtype] = figure + " †" * bool(cell.known_cases)
+    rows = [f"| `{op}` | {' | '.join(row.get(dtype, '') for dtype in DTYPES)} |" for op, row in table.items()]
+    return f"""## Worst error in ULP
+
+The largest finite error against the float64 reference, by the first operand's dtype. In float64 that is the
+difference from NumPy, whose own error is in it. † marks a cell with a defect, which the figure may show.
+
+| Op | {" | ".join(DTYPES)} |
+|---|{"--:|" * len(DTYPES)}
+{chr(10).join(rows)}"""
+
+
+if __name__ == "__main__":
+    with Store(os.environ.get("OPWIRE_DB") or DEFAULT_URL) as opened:
+        (latest,) = opened.runs(limit=1)
+        print(introduction(latest), defects(opened, latest), errors(opened, latest), sep="\n")
