@@ -35,7 +35,8 @@ def over_one_dim(values: Callable[..., Array] = Draw.ordinary, empty: bool = Tru
     def inputs(draw: Draw) -> Iterator[Call]:
         for tensor, dim in lanes(draw, values, empty):
             yield Call(tensor, dim=dim, keepdim=True) if draw.flag() else Call(tensor, dim=dim)
-        yield Call(draw.pick([stepped, lambda x: stepped(x).T])(values(draw, 5, 14)))
+        strided = stepped(values(draw, 5, 14))
+        yield Call(draw.pick([strided, strided.T]))
         yield Call(draw.special(SHORT, share=0.05))
 
     return inputs
