@@ -5,6 +5,7 @@ With ATEN_CPU_CAPABILITY=default in the environment, it tries torch's scalar ker
 
 import argparse
 import json
+import os
 import statistics
 import subprocess
 import sys
@@ -21,10 +22,11 @@ def main() -> None:
     parser.add_argument("--count", type=int, default=50)
     args = parser.parse_args()
     serve = [*OPWIRE, "serve", "--port", "0", "--stop-with-stdin"]
+    env = {"OMP_WAIT_POLICY": "PASSIVE", **os.environ}  # as for the server that a check starts itself
     alarms, rates = 0, []
     with (
         tempfile.TemporaryDirectory() as folder,
-        subprocess.Popen(serve, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as server,
+        subprocess.Popen(serve, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=env) as server,
     ):
         assert server.stdout is not None
         url, file = server.stdout.readline().split()[-1], Path(folder, "report.json")

@@ -7,6 +7,7 @@ import pytest
 
 from opwire_diffcheck.arbiter import WrongReferenceError, second_opinion
 from opwire_diffcheck.arbiter.definitions import ELEMENTWISE, SEQUENCES, WHOLE, mp, to_float
+from opwire_diffcheck.arbiter.truth import true_value
 from opwire_diffcheck.checks import Call, Expected, elementary
 from opwire_diffcheck.checks.kit.check import Form
 from opwire_diffcheck.checks.kit.dtypes import round_to
@@ -74,6 +75,19 @@ def test_each_reference_stands_and_would_not_if_it_were_off(checks, op):
                 except WrongReferenceError:
                     heard[check.aspect] += 1
     assert all(heard.values())
+
+
+@pytest.mark.parametrize(
+    ("op", "options", "slope"),
+    [("remainder", {}, 1), ("fmod", {}, 1), ("div", {"rounding_mode": "floor"}, 0)],
+)
+def test_a_slope_between_jumps_is_right_or_not_given(checks, op, options, slope):
+    def by_the_dividend(divisor):
+        call = Call(np.array([1.0]), np.array([divisor]), **options, cotangents=(np.ones(1),))
+        return true_value(checks[op].gradient, call, 0, np.dtype(float), (0,))
+
+    assert by_the_dividend(0.3) == slope
+    assert {by_the_dividend(odd * 1e-200) for odd in range(1, 40, 2)} <= {None, slope}
 
 
 def test_a_subnormal_is_rounded_once():

@@ -86,6 +86,15 @@ def _at(op: str, operands: dict[str, Any], index: Index, nudged: str | None = No
     return mp.nan if not is_complex(computed) and mp.im(value) != 0 else value
 
 
+def _jumps_within_a_step(op: str, operands: dict[str, Any], index: Index) -> bool:
+    """Under a huge quotient, a finite difference spans many jumps and misses the slope between them."""
+    if op not in ("remainder", "fmod", "floor_divide") and not operands.get("rounding_mode"):
+        return False
+    return bool(
+        abs(_number(operands["input"][index])) * mp.sqrt(_STEP) > abs(_number(operands["other"][index]))
+    )
+
+
 def _derivative(op: str, args: dict[str, Any], output: int, index: Index) -> Any:
     """By finite differences, with a step so small and digits so many that they are exact for any float."""
     if op not in ELEMENTWISE and op not in WHOLE:
@@ -98,7 +107,7 @@ def _derivative(op: str, args: dict[str, Any], output: int, index: Index) -> Any
         chosen = np.zeros(tensor.shape, bool)
         chosen[index] = True
         fed = [tuple(place) for place in np.argwhere(np.broadcast_to(chosen, cotangent.shape))]
-        if len(fed) > 20:
+        if len(fed) > 20 or any(_jumps_within_a_step(op, operands, place) for place in fed):
             return None
 
         def total(by: Any) -> Any:
