@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: run test test-install bench gpu-check lint install
+.PHONY: run test test-install bench gpu-check lint bindings install
 
 run: install
 	$(BIN)/opwire up
@@ -28,6 +28,10 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/python scripts/generate_bindings.py --check
+
+bindings: install
+	$(BIN)/python scripts/generate_bindings.py
 
 install: $(VENV)/.installed
 

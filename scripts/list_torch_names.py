@@ -7,6 +7,7 @@ from pathlib import Path
 import torch
 
 NAMESPACES = ("torch", "torch.autograd", "torch.cuda", "torch.nn", "torch.nn.functional", "torch.optim")
+NAMESPACES += ("torch.fft", "torch.linalg", "torch.special")
 DESTINATION = Path(__file__).parent.parent / "clients/python/opwire/remote/torch_names.json"
 
 

@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import itertools
 import warnings
 
 import numpy as np
@@ -12,11 +13,11 @@ import opwire
 from opwire.ops import catalogue
 from opwire.ops._params import Accepts
 from opwire.wire.dtypes import DTYPES
-from opwire.wire.json_codec import NON_FINITE
+from opwire.wire.json_codec import NON_FINITE, from_json
 from twins import assert_same_under_both, assert_twins, error_class
 
 NOT_IN_TORCH = {"getitem", "setitem", "uniform", "empty"}
-KEEP_THEIR_DTYPE = {"index", "mask", "condition"}
+KEEP_THEIR_DTYPE = {"index", "indices", "mask", "condition", "repeats", "sorter"}
 
 
 def numbers(value):
@@ -38,7 +39,9 @@ def example_call(op, lib, dtype):
     args = {}
     for name, value in op.example.items():
         accepts = op.params[name].accepts
-        if Accepts.TENSOR in accepts and isinstance(value, list):
+        if isinstance(value, dict):  # a tensor with a dtype of its own
+            args[name] = lib.from_numpy(from_json(value["data"], DTYPES[value["dtype"]]).to_numpy().copy())
+        elif Accepts.TENSOR in accepts and Accepts.INTS not in accepts and isinstance(value, list):
             args[name] = tensor(name, value)
         elif Accepts.TENSORS in accepts:
             args[name] = [tensor(name, item) for item in value]
@@ -46,7 +49,12 @@ def example_call(op, lib, dtype):
             args[name] = getattr(lib, value) if name == "dtype" else numbers(value)
     if op.family in ("creation", "random") and "dtype" in op.params:
         args["dtype"] = getattr(lib, dtype)
-    positional = [args.pop(name) for name, param in op.params.items() if name in args and param.positional]
+    leading = itertools.takewhile(lambda name: name in args and op.params[name].positional, op.params)
+    positional = [
+        args.pop(name)
+        for name in (op.params if op.name in ("arange", "randint") else list(leading))
+        if name in args and op.params[name].positional
+    ]
     return positional, args
 
 
@@ -75,22 +83,20 @@ def test_function_method_and_in_place_form_in_every_dtype(name):
 
     def as_method(lib, dtype, method):
         (first, *rest), options = example_call(op, lib, dtype)
-        if name == "where":
+        if name in ("where", "polygamma"):
             first, rest[0] = rest[0], first
         return getattr(first, method)(*rest, **options)
 
     def as_function(lib, dtype):
-        if lib is torch and not hasattr(torch, short):
+        if lib is torch and not hasattr(torch, name.partition(".")[0]):
             return as_method(lib, dtype, short)
         positional, options = example_call(op, lib, dtype)
         return functools.reduce(getattr, name.split("."), lib)(*positional, **options)
 
-    forms = [as_function]
-    forms += [
-        functools.partial(as_method, method=m)
-        for m in (short, f"{short}_")
-        if hasattr(torch.Tensor, m) and m != "normal_"
+    methods = [
+        m for it in (name, *op.aliases) for m in (it, f"{it}_") if callable(getattr(torch.Tensor, m, None))
     ]
+    forms = [as_function, *(functools.partial(as_method, method=m) for m in methods if m != "normal_")]
     for form in forms:
         ran = [compare(functools.partial(form, dtype=dtype)) for dtype in DTYPES]
         assert any(ran)
@@ -143,4 +149,4 @@ def test_editors_see_every_op():
     for name, op in catalogue().items():
         function = functools.reduce(inspect.getattr_static, name.split("."), opwire)
         assert function.__doc__
-        assert "input" in inspect.signature(function).parameters or "input" not in op.params
+        assert op.params.keys() <= inspect.signature(function).parameters.keys()

@@ -27,7 +27,8 @@ def causes(checks):
     """Why these outputs are wrong for this call. Empty if they are right."""
 
     def find(op, call, *outputs, on_torch=False):
-        judgement = judge(checks[op], call, Answering(*outputs), torch_defects() if on_torch else ())
+        check = checks[op].gradient if "cotangents" in call.kwargs else checks[op]
+        judgement = judge(check, call, Answering(*outputs), torch_defects() if on_torch else ())
         return {failure.cause for failure in judgement.failures}
 
     return find

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 from opwire_diffcheck.arbiter import WrongReferenceError, second_opinion
-from opwire_diffcheck.arbiter.definitions import ELEMENTWISE, SEQUENCES, WHOLE, mp, to_float
+from opwire_diffcheck.arbiter.definitions import ELEMENTWISE, SEQUENCES, WHOLE
+from opwire_diffcheck.arbiter.numbers import mp, to_float
 from opwire_diffcheck.arbiter.truth import true_value
 from opwire_diffcheck.checks import Call, Expected, elementary
 from opwire_diffcheck.checks.kit.check import Form

@@ -1,6 +1,9 @@
 """The analytic gradients: that they are right, that they catch wrong ones, and where torch's are wrong."""
 
+import itertools
 from collections.abc import Callable
+from contextlib import closing
+from importlib.resources import files
 from math import inf, nan
 from typing import NamedTuple
 
@@ -9,12 +12,16 @@ import numpy as np
 import pytest
 
 from opwire_diffcheck.checks import Call
+from opwire_diffcheck.checks.kit.check import Form
 from opwire_diffcheck.checks.kit.dtypes import (
     BFLOAT16,
+    COMPLEX64,
+    COMPLEX128,
     FLOAT16,
     FLOAT32,
     FLOAT64,
     FLOATS,
+    INEXACT,
     format_of,
     round_to,
     widen,
@@ -22,10 +29,12 @@ from opwire_diffcheck.checks.kit.dtypes import (
 from opwire_diffcheck.checks.kit.gradient import float_tensors, is_float_tensor, outputs_of, values_of
 from opwire_diffcheck.engine.compare import allowed_error, compare
 from opwire_diffcheck.engine.judge import judge
-from opwire_diffcheck.engine.known import torch_defects
+from opwire_diffcheck.engine.known import parse_defects, torch_defects
 from opwire_diffcheck.engine.plan import make_plan
 from opwire_diffcheck.engine.registry import built_in_checks
 from opwire_diffcheck.targets.protocol import Returned, Target
+from opwire_diffcheck.targets.server import ServerTarget
+from sightings import sightings
 
 CHECKS = built_in_checks()
 DIFFERENTIABLE = sorted(op for op, check in CHECKS.items() if check.gradient)
@@ -55,7 +64,7 @@ def summed_output(op, call):
     """The case whose gradient is that of the sum of the op's float outputs."""
     outputs = outputs_of(CHECKS[op], call)
     return call.given(
-        cotangents=tuple(np.ones(it.shape, it.dtype) if it.dtype in FLOATS else None for it in outputs)
+        cotangents=tuple(np.ones(it.shape, it.dtype) if it.dtype in INEXACT else None for it in outputs)
     )
 
 
@@ -70,12 +79,26 @@ def causes(op, call, *gradients, on_torch=False):
     return {failure.cause for failure in judgement.failures}
 
 
-def test_every_differentiable_op_has_a_gradient_check():
-    discrete = {"argmax", "argmin", "argsort", "searchsorted", "all", "any", "floor_divide"}
-    families = {"bitwise", "comparison", "creation", "random"}
-    rest = [op for op, check in CHECKS.items() if check.family not in families and op not in discrete]
-    assert sorted(rest) == DIFFERENTIABLE
-    assert all(CHECKS[op].gradient.dtypes == FLOATS for op in rest)
+def test_every_differentiable_op_has_a_gradient_check(session):
+    """Torch says which those are: it gives a gradient for one of the op's float cases."""
+    target = ServerTarget(session.url)
+
+    def has_gradient(op):
+        check = CHECKS[op]
+        dtype = next((it for it in (FLOAT64, COMPLEX128) if it in check.dtypes), None)
+        for call in itertools.islice(make_plan(CHECKS, [op]).cases(check, dtype) if dtype else (), 6):
+            if call.form is Form.PLAIN and float_tensors(check, call):
+                weighted = summed_output(op, call)
+                outcome = target.call("vjp", (op, call.args, call.kwargs, weighted.kwargs["cotangents"]), {})
+                if isinstance(outcome, Returned):
+                    return True
+        return False
+
+    with closing(target):
+        lacking = [op for op, it in CHECKS.items() if not it.gradient and it.family != "random"]
+        assert list(filter(has_gradient, lacking)) == []
+    for op in DIFFERENTIABLE:
+        assert set(CHECKS[op].gradient.dtypes) >= set(FLOATS) & set(CHECKS[op].dtypes), op
 
 
 def with_tensors(call, change):
@@ -88,35 +111,44 @@ def with_tensors(call, change):
     return Call(*args, **{name: changed(it) for name, it in call.kwargs.items()})
 
 
-@each_op
-def test_the_gradient_is_the_slope_of_the_ops_own_reference(op):
-    """In a random direction, with the shapes and options of every case, away from ties and poles."""
+def slopes(op, case, somewhere):
+    """Along a random direction: the slope of the op's reference, and that which its gradient gives."""
     rng, check, step = np.random.default_rng(0), CHECKS[op], 2.0**-24
-    low, high = {"acosh": (1.2, 3), "prod": (0.8, 1.2), "cumprod": (0.8, 1.2)}.get(op, (0.2, 0.9))
-    signs = [1] if op in ("log", "sqrt", "pow", "acosh") else [1, -1]
+    call = with_tensors(forward_call(case), lambda x: np.asarray(somewhere(rng, x)))
+    directions = [rng.uniform(-1, 1, x.shape) for _, x in float_tensors(check, call)]
 
-    def slopes(case):
-        call = with_tensors(
-            forward_call(case),
-            lambda x: np.asarray(rng.uniform(low, high, x.shape) * rng.choice(signs, x.shape)),
-        )
-        directions = [rng.uniform(-1, 1, x.shape) for _, x in float_tensors(check, call)]
+    def outputs(by):
+        remaining = iter(directions)
+        return outputs_of(check, with_tensors(call, lambda x: np.asarray(x + by * next(remaining))))
 
-        def outputs(by):
-            remaining = iter(directions)
-            return outputs_of(check, with_tensors(call, lambda x: np.asarray(x + by * next(remaining))))
+    measured, cotangents = 0.0, case.kwargs["cotangents"]
+    for g, *ends in zip(cotangents, outputs(step), outputs(-step), strict=True):
+        if g is not None:
+            after, before = map(values_of, ends)
+            measured += np.vdot(widen(g), np.where(after == before, 0, after - before)).real / (2 * step)
+    gradients = expected_of(op, call.given(cotangents=cotangents))
+    return measured, sum(np.vdot(way, it.value).real for it, way in zip(gradients, directions, strict=True))
 
-        measured, cotangents = 0.0, case.kwargs["cotangents"]
-        for g, *ends in zip(cotangents, outputs(step), outputs(-step), strict=True):
-            if g is not None:
-                after, before = map(values_of, ends)
-                measured += np.sum(widen(g) * np.where(after == before, 0, after - before)) / (2 * step)
-        gradients = expected_of(op, call.given(cotangents=cotangents))
-        return measured, sum(np.sum(it.value * way) for it, way in zip(gradients, directions, strict=True))
 
-    wide = [case for case in cases(op, FLOAT64) if op != "to" or case.args[1] == FLOAT64]
-    measured, analytic = np.transpose([pair for pair in map(slopes, wide) if np.isfinite(pair).all()])
-    assert len(measured) >= 0.75 * len(wide)
+DOMAINS = [
+    lambda rng, x: rng.uniform(0.2, 0.9, x.shape) * rng.choice([1, -1], x.shape),
+    lambda rng, x: rng.uniform(0.2, 0.9, x.shape),
+    lambda rng, x: rng.uniform(1.2, 3, x.shape),
+    lambda rng, x: rng.uniform(0.8, 1.2, x.shape) * rng.choice([1, -1], x.shape),
+]
+
+
+@pytest.mark.parametrize("op", [op for op in DIFFERENTIABLE if not CHECKS[op].gradient.by_differences])
+def test_the_gradient_is_the_slope_of_the_ops_own_reference(op):
+    """With the shapes and options of every case, away from ties and poles, in the first domain that suits."""
+    dtype = FLOAT64 if FLOAT64 in CHECKS[op].dtypes else COMPLEX128
+    wide = [case for case in cases(op, dtype) if op != "to" or case.args[1] == FLOAT64]
+    for somewhere in DOMAINS[-1:] if op in ("prod", "cumprod") else DOMAINS:
+        pairs = [pair for case in wide if np.isfinite(pair := slopes(op, case, somewhere)).all()]
+        if len(pairs) >= 0.75 * len(wide):
+            break
+    assert len(pairs) >= 0.75 * len(wide)
+    measured, analytic = np.transpose(pairs)
     np.testing.assert_allclose(analytic, measured, rtol=1e-6, atol=1e-5)
 
 
@@ -187,10 +219,20 @@ def test_a_lanes_gradient_keeps_its_digits(op, function, point, weights):
     np.testing.assert_allclose(gradient.value[specified], true[specified], rtol=1e-13)
 
 
-@each_op
-@pytest.mark.parametrize("dtype", [BFLOAT16, FLOAT32], ids=str)
+@pytest.mark.parametrize(
+    ("op", "dtype"),
+    [
+        (op, it)
+        for op in DIFFERENTIABLE
+        for it in (BFLOAT16, FLOAT32, COMPLEX64)
+        if it in CHECKS[op].gradient.dtypes
+    ],
+    ids=str,
+)
 def test_the_rounded_gradient_passes_and_a_wrong_one_fails(op, dtype):
-    nudge, caught, has_gradient = 32 * format_of(dtype).eps, set(), set()
+    """Wrong by 32 ULP; or by a thousandth, where the bound is on the norm and takes in a condition number."""
+    nudge = max(32 * format_of(dtype).eps, 2.0**-10 * CHECKS[op].gradient.by_differences)
+    caught, has_gradient = set(), set()
     for call in cases(op, dtype):
         for expected in expected_of(op, call):
             right = round_to(expected.value, expected.dtype)
@@ -356,7 +398,11 @@ def torchs_gradients(op, call):
 
 
 def test_every_known_defect_has_a_sighting():
+    both = SIGHTINGS + [seen for seen in sightings() if "cotangents" in seen.call.kwargs]
+    core = parse_defects(files("opwire_diffcheck").joinpath("torch_defects/core_gradients.toml").read_text())
     for defect in (defect for defect in torch_defects() if defect.aspect == "gradient"):
+        assert any(seen.op in defect.ops for seen in both if seen.cause == defect.cause), defect.cause
+    for defect in (defect for defect in core if defect.aspect == "gradient"):
         assert set(defect.ops) <= {seen.op for seen in SIGHTINGS if seen.cause == defect.cause}, defect.cause
 
 

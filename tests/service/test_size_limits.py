@@ -1,6 +1,7 @@
 """The limits on sizes, set low, on a server that marks new memory and has a careless plugin."""
 
 import sys
+import typing
 
 import httpx2
 import numpy as np
@@ -245,11 +246,14 @@ def test_a_plugins_result_gets_the_same_checks(http, how, words):
     assert words in http.post("/v1/ops/careless", json={"input": [1.0], "how": how}).json()["detail"]
 
 
-def test_every_op_has_a_size_rule():
-    from opwire_service.worker import sizes
+def test_every_line_of_the_workers_tables_names_an_op_of_its_family():
+    from opwire_service.worker import families
 
-    assert all(callable(sizes.rule_for(op).elements) for op in stream_ops().values())
-    assert set(sizes._FOR_OP) <= set(stream_ops())
+    for family, module in families.modules().items():
+        own = {name for name, op in stream_ops().items() if op.family.removeprefix("_") == family}
+        assert own, family
+        for table in typing.get_args(families.Table):
+            assert set(getattr(module, table, ())) <= own, (family, table)
 
 
 @pytest.mark.parametrize(

@@ -3,107 +3,9 @@
 import typing as _typing
 from math import e, inf, nan, pi
 
-from opwire import autograd, cuda, nn, ops, optim
+from opwire import autograd, cuda, fft, linalg, nn, ops, optim, special
 from opwire._version import __version__ as __version__
 from opwire.ops._catalogue import plugin_functions as _plugin_functions
-from opwire.ops.arithmetic import (
-    abs,
-    add,
-    clamp,
-    clamp_max,
-    clamp_min,
-    copysign,
-    div,
-    floor_divide,
-    fmod,
-    maximum,
-    minimum,
-    mul,
-    neg,
-    positive,
-    pow,
-    reciprocal,
-    remainder,
-    rsub,
-    sign,
-    sub,
-)
-from opwire.ops.bitwise import (
-    bitwise_and,
-    bitwise_left_shift,
-    bitwise_not,
-    bitwise_or,
-    bitwise_right_shift,
-    bitwise_xor,
-)
-from opwire.ops.comparison import (
-    eq,
-    ge,
-    gt,
-    isfinite,
-    isinf,
-    isnan,
-    isneginf,
-    isposinf,
-    le,
-    logical_and,
-    logical_not,
-    logical_or,
-    lt,
-    ne,
-)
-from opwire.ops.creation import arange, empty, eye, full, linspace, ones, ones_like, zeros, zeros_like
-from opwire.ops.exponential import erf, exp, log, log1p, sigmoid, sqrt
-from opwire.ops.indexing import (
-    gather,
-    getitem,
-    index_add,
-    index_select,
-    masked_fill,
-    scatter_add,
-    setitem,
-    where,
-)
-from opwire.ops.linalg import cross, matmul
-from opwire.ops.nn import relu, softmax
-from opwire.ops.random import bernoulli, normal, rand, randint, randn, uniform
-from opwire.ops.reduction import all, amax, amin, any, argmax, argmin, max, mean, min, prod, sum
-from opwire.ops.rounding import ceil, floor, round, trunc
-from opwire.ops.scan import cummax, cummin, cumprod, cumsum
-from opwire.ops.shape import (
-    cat,
-    clone,
-    contiguous,
-    expand,
-    flip,
-    permute,
-    repeat,
-    reshape,
-    squeeze,
-    stack,
-    to,
-    transpose,
-    unbind,
-    unfold,
-    unsqueeze,
-    view,
-)
-from opwire.ops.sorting import argsort, searchsorted, sort, topk
-from opwire.ops.trigonometric import (
-    acos,
-    acosh,
-    asin,
-    asinh,
-    atan,
-    atan2,
-    atanh,
-    cos,
-    cosh,
-    sin,
-    sinh,
-    tan,
-    tanh,
-)
 from opwire.ops.types import Device as device
 from opwire.remote.factories import (
     as_tensor,
@@ -153,199 +55,132 @@ channels_last: _typing.Final = "channels_last"
 channels_last_3d: _typing.Final = "channels_last_3d"
 newaxis = None
 
-__all__ = [
-    "ConnectError",
-    "Generator",
-    "LimitError",
-    "RefusedError",
-    "Session",
-    "SessionLostError",
-    "Size",
-    "Tensor",
-    "abs",
-    "acos",
-    "acosh",
-    "add",
-    "all",
-    "amax",
-    "amin",
-    "any",
-    "arange",
-    "argmax",
-    "argmin",
-    "argsort",
-    "as_tensor",
-    "asin",
-    "asinh",
-    "atan",
-    "atan2",
-    "atanh",
-    "autograd",
-    "bernoulli",
-    "bfloat16",
-    "bitwise_and",
-    "bitwise_left_shift",
-    "bitwise_not",
-    "bitwise_or",
-    "bitwise_right_shift",
-    "bitwise_xor",
-    "bool",
-    "cat",
-    "cdouble",
-    "ceil",
-    "cfloat",
-    "channels_last",
-    "channels_last_3d",
-    "clamp",
-    "clamp_max",
-    "clamp_min",
-    "clone",
-    "complex64",
-    "complex128",
-    "connect",
-    "contiguous",
-    "contiguous_format",
-    "copysign",
-    "cos",
-    "cosh",
-    "cross",
-    "cuda",
-    "cummax",
-    "cummin",
-    "cumprod",
-    "cumsum",
-    "default_session",
-    "device",
-    "div",
-    "double",
-    "dtype",
-    "e",
-    "empty",
-    "enable_grad",
-    "eq",
-    "erf",
-    "exp",
-    "expand",
-    "eye",
-    "finfo",
-    "flip",
-    "float",
-    "float16",
-    "float32",
-    "float64",
-    "floor",
-    "floor_divide",
-    "fmod",
-    "from_numpy",
-    "full",
-    "gather",
-    "ge",
-    "get_default_dtype",
-    "getitem",
-    "gt",
-    "half",
-    "iinfo",
-    "index_add",
-    "index_select",
-    "inf",
-    "int",
-    "int8",
-    "int16",
-    "int32",
-    "int64",
-    "is_grad_enabled",
-    "is_tensor",
-    "isfinite",
-    "isinf",
-    "isnan",
-    "isneginf",
-    "isposinf",
-    "le",
-    "linspace",
-    "load",
-    "log",
-    "log1p",
-    "logical_and",
-    "logical_not",
-    "logical_or",
-    "long",
-    "lt",
-    "manual_seed",
-    "masked_fill",
-    "matmul",
-    "max",
-    "maximum",
-    "mean",
-    "min",
-    "minimum",
-    "mul",
-    "nan",
-    "ne",
-    "neg",
-    "newaxis",
-    "nn",
-    "no_grad",
-    "normal",
-    "ones",
-    "ones_like",
-    "ops",
-    "optim",
-    "permute",
-    "pi",
-    "positive",
-    "pow",
-    "preserve_format",
-    "prod",
-    "rand",
-    "randint",
-    "randn",
-    "reciprocal",
-    "relu",
-    "remainder",
-    "repeat",
-    "reshape",
-    "round",
-    "rsub",
-    "save",
-    "scatter_add",
-    "searchsorted",
-    "set_default_dtype",
-    "set_grad_enabled",
-    "set_printoptions",
-    "setitem",
-    "short",
-    "sigmoid",
-    "sign",
-    "sin",
-    "sinh",
-    "softmax",
-    "sort",
-    "sqrt",
-    "squeeze",
-    "stack",
-    "sub",
-    "sum",
-    "tan",
-    "tanh",
-    "tensor",
-    "to",
-    "topk",
-    "transpose",
-    "trunc",
-    "uint8",
-    "unbind",
-    "unfold",
-    "uniform",
-    "unsqueeze",
-    "view",
-    "where",
-    "zeros",
-    "zeros_like",
-]
-
 if not _typing.TYPE_CHECKING:  # hidden, so that a type checker still catches a misspelt name
 
     def __getattr__(name: str) -> object:
         if not name.startswith("_") and name in _plugin_functions():
             return _plugin_functions()[name]
         raise _missing("torch", name, __all__)
+
+
+# Written by scripts/generate_bindings.py from here on.
+from opwire.ops._op import in_place as _in_place
+from opwire.ops.activation import (
+    softmax, relu,
+)
+from opwire.ops.arithmetic import (
+    add, sub, sub as subtract, rsub, mul, mul as multiply, div, div as divide, floor_divide, remainder, fmod,
+    pow, neg, neg as negative, positive, reciprocal, abs, abs as absolute, sign, copysign, maximum, minimum,
+    clamp, clamp as clip, clamp_min, clamp_max,
+)
+from opwire.ops.bitwise import (
+    bitwise_and, bitwise_or, bitwise_xor, bitwise_not, bitwise_left_shift, bitwise_right_shift,
+)
+from opwire.ops.comparison import (
+    eq, ne, ne as not_equal, gt, gt as greater, ge, ge as greater_equal, lt, lt as less, le, le as less_equal,
+    isnan, isinf, isfinite, isposinf, isneginf, logical_and, logical_or, logical_not,
+)
+from opwire.ops.creation import (
+    zeros, ones, empty, full, eye, arange, linspace, zeros_like, ones_like,
+)
+from opwire.ops.exponential import (
+    exp, log, log1p, sqrt, erf, sigmoid,
+)
+from opwire.ops.indexing import (
+    getitem, setitem, gather, scatter_add, index_select, index_add, where, masked_fill,
+)
+from opwire.ops.linalg import (
+    matmul, cross,
+)
+from opwire.ops.random import (
+    rand, randn, randint, uniform, normal, bernoulli,
+)
+from opwire.ops.reduction import (
+    sum, mean, prod, max, min, amax, amin, argmax, argmin, all, any,
+)
+from opwire.ops.rounding import (
+    round, floor, ceil, trunc, trunc as fix,
+)
+from opwire.ops.scan import (
+    cumsum, cumprod, cummax, cummin,
+)
+from opwire.ops.shape import (
+    reshape, view, contiguous, transpose, transpose as swapdims, transpose as swapaxes, permute, flip, expand,
+    repeat, unfold, cat, cat as concat, cat as concatenate, stack, unbind, squeeze, unsqueeze, clone, to,
+)
+from opwire.ops.sorting import (
+    sort, argsort, topk, searchsorted,
+)
+from opwire.ops.trigonometric import (
+    sin, cos, tan, asin, asin as arcsin, acos, acos as arccos, atan, atan as arctan, atan2, atan2 as arctan2,
+    sinh, cosh, tanh, asinh, asinh as arcsinh, acosh, acosh as arccosh, atanh, atanh as arctanh,
+)
+
+relu_ = _in_place(relu)
+neg_ = _in_place(neg)
+negative_ = _in_place(neg)
+reciprocal_ = _in_place(reciprocal)
+abs_ = _in_place(abs)
+clamp_ = _in_place(clamp)
+clip_ = _in_place(clamp)
+clamp_min_ = _in_place(clamp_min)
+clamp_max_ = _in_place(clamp_max)
+exp_ = _in_place(exp)
+log_ = _in_place(log)
+log1p_ = _in_place(log1p)
+sqrt_ = _in_place(sqrt)
+erf_ = _in_place(erf)
+sigmoid_ = _in_place(sigmoid)
+round_ = _in_place(round)
+floor_ = _in_place(floor)
+ceil_ = _in_place(ceil)
+trunc_ = _in_place(trunc)
+fix_ = _in_place(trunc)
+sin_ = _in_place(sin)
+cos_ = _in_place(cos)
+tan_ = _in_place(tan)
+asin_ = _in_place(asin)
+arcsin_ = _in_place(asin)
+acos_ = _in_place(acos)
+arccos_ = _in_place(acos)
+atan_ = _in_place(atan)
+arctan_ = _in_place(atan)
+sinh_ = _in_place(sinh)
+cosh_ = _in_place(cosh)
+tanh_ = _in_place(tanh)
+asinh_ = _in_place(asinh)
+arcsinh_ = _in_place(asinh)
+acosh_ = _in_place(acosh)
+arccosh_ = _in_place(acosh)
+atanh_ = _in_place(atanh)
+arctanh_ = _in_place(atanh)
+
+__all__ = [
+    "ConnectError", "Generator", "LimitError", "RefusedError", "Session", "SessionLostError", "Size",
+    "Tensor", "abs", "abs_", "absolute", "acos", "acos_", "acosh", "acosh_", "add", "all", "amax", "amin",
+    "any", "arange", "arccos", "arccos_", "arccosh", "arccosh_", "arcsin", "arcsin_", "arcsinh", "arcsinh_",
+    "arctan", "arctan2", "arctan_", "arctanh", "arctanh_", "argmax", "argmin", "argsort", "as_tensor", "asin",
+    "asin_", "asinh", "asinh_", "atan", "atan2", "atan_", "atanh", "atanh_", "autograd", "bernoulli",
+    "bfloat16", "bitwise_and", "bitwise_left_shift", "bitwise_not", "bitwise_or", "bitwise_right_shift",
+    "bitwise_xor", "bool", "cat", "cdouble", "ceil", "ceil_", "cfloat", "channels_last", "channels_last_3d",
+    "clamp", "clamp_", "clamp_max", "clamp_max_", "clamp_min", "clamp_min_", "clip", "clip_", "clone",
+    "complex128", "complex64", "concat", "concatenate", "connect", "contiguous", "contiguous_format",
+    "copysign", "cos", "cos_", "cosh", "cosh_", "cross", "cuda", "cummax", "cummin", "cumprod", "cumsum",
+    "default_session", "device", "div", "divide", "double", "dtype", "e", "empty", "enable_grad", "eq", "erf",
+    "erf_", "exp", "exp_", "expand", "eye", "fft", "finfo", "fix", "fix_", "flip", "float", "float16",
+    "float32", "float64", "floor", "floor_", "floor_divide", "fmod", "from_numpy", "full", "gather", "ge",
+    "get_default_dtype", "getitem", "greater", "greater_equal", "gt", "half", "iinfo", "index_add",
+    "index_select", "inf", "int", "int16", "int32", "int64", "int8", "is_grad_enabled", "is_tensor",
+    "isfinite", "isinf", "isnan", "isneginf", "isposinf", "le", "less", "less_equal", "linalg", "linspace",
+    "load", "log", "log1p", "log1p_", "log_", "logical_and", "logical_not", "logical_or", "long", "lt",
+    "manual_seed", "masked_fill", "matmul", "max", "maximum", "mean", "min", "minimum", "mul", "multiply",
+    "nan", "ne", "neg", "neg_", "negative", "negative_", "newaxis", "nn", "no_grad", "normal", "not_equal",
+    "ones", "ones_like", "ops", "optim", "permute", "pi", "positive", "pow", "preserve_format", "prod",
+    "rand", "randint", "randn", "reciprocal", "reciprocal_", "relu", "relu_", "remainder", "repeat",
+    "reshape", "round", "round_", "rsub", "save", "scatter_add", "searchsorted", "set_default_dtype",
+    "set_grad_enabled", "set_printoptions", "setitem", "short", "sigmoid", "sigmoid_", "sign", "sin", "sin_",
+    "sinh", "sinh_", "softmax", "sort", "special", "sqrt", "sqrt_", "squeeze", "stack", "sub", "subtract",
+    "sum", "swapaxes", "swapdims", "tan", "tan_", "tanh", "tanh_", "tensor", "to", "topk", "transpose",
+    "trunc", "trunc_", "uint8", "unbind", "unfold", "uniform", "unsqueeze", "view", "where", "zeros",
+    "zeros_like",
+]

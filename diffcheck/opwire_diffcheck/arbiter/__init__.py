@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from opwire_diffcheck.arbiter.definitions import mp, to_float
+from opwire_diffcheck.arbiter.numbers import mp, to_float
 from opwire_diffcheck.arbiter.truth import Index, true_value
 from opwire_diffcheck.checks import Call, Check, Expected
 from opwire_diffcheck.checks.kit.dtypes import is_complex, is_inexact, round_to, widen

@@ -4,11 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from opwire_diffcheck.arbiter.definitions import ELEMENTWISE, SEQUENCES, WHOLE, mp
+from opwire_diffcheck.arbiter.definitions import CUT_ALONG_AN_AXIS, ELEMENTWISE, SEQUENCES, WHOLE
+from opwire_diffcheck.arbiter.numbers import mp
 from opwire_diffcheck.checks.kit.check import Aspect, Call, Check
 from opwire_diffcheck.checks.kit.dtypes import (
-    FLOATS,
-    Array,
     DType,
     is_complex,
     is_inexact,
@@ -16,11 +15,12 @@ from opwire_diffcheck.checks.kit.dtypes import (
     round_to,
     widen,
 )
+from opwire_diffcheck.checks.kit.gradient import is_float_tensor
 
 Index = tuple[Any, ...]
-_OPERANDS = ("input", "other", "exponent", "min", "max", "alpha")
-# Mpmath has no signed zero to choose the side of a branch cut with.
-_CUT_ALONG_AN_AXIS = {"log", "log1p", "sqrt", "pow", "asin", "acos", "atan", "asinh", "acosh", "atanh"}
+# Parameters where a Python number is an operand as a tensor would be, and those where it scales one.
+_OPERANDS = ("input", "other", "exponent", "min", "max", "x", "q", "weight")
+_FACTORS = ("alpha", "value")
 _MOST_ELEMENTS = 4000
 _STEP = mp.ldexp(1, -200)
 
@@ -32,14 +32,21 @@ def true_value(check: Check, call: Call, output: int, dtype: DType, index: Index
         if check.aspect is Aspect.GRADIENT:
             return _derivative(check.op, args, output, index)
         if check.op in ELEMENTWISE:
-            return _at(check.op, _operands(args, dtype), index)
+            return _at(check.op, _operands(args, dtype), index, output=output)
         if check.op in SEQUENCES:
             return SEQUENCES[check.op](int(index[0]), **args)
         if check.op in WHOLE:
-            return np.asarray(WHOLE[check.op](**_exactly(args)), object)[index]
+            return np.asarray(_output(WHOLE[check.op](**_exactly(args)), output), object)[index]
     except ArithmeticError:
         pass
     return None
+
+
+def _output(answer: Any, output: int) -> Any:
+    chosen = answer[output] if isinstance(answer, tuple) else answer
+    if chosen is None:
+        raise ArithmeticError("the definition leaves this output out")
+    return chosen
 
 
 def _number(value: Any) -> Any:
@@ -50,20 +57,26 @@ def _number(value: Any) -> Any:
 
 
 def _exactly(args: dict[str, Any]) -> dict[str, Any]:
-    def convert(tensor: Array) -> Array:
+    def convert(tensor: Any) -> Any:
+        if isinstance(tensor, list | tuple):
+            return type(tensor)(map(convert, tensor))
+        if not isinstance(tensor, np.ndarray):
+            return tensor
         if tensor.size > _MOST_ELEMENTS or not np.isfinite(widen(tensor)).all():
             raise ArithmeticError("too large, or not finite")
         # Python's integers have no limit, which a long product needs.
         numbers = map(mp.mpmathify if is_inexact(tensor.dtype) else int, widen(tensor).ravel().tolist())
         return np.fromiter(numbers, object, tensor.size).reshape(tensor.shape)
 
-    return {name: convert(value) if isinstance(value, np.ndarray) else value for name, value in args.items()}
+    return {name: convert(value) for name, value in args.items()}
 
 
 def _operands(args: dict[str, Any], result: DType) -> dict[str, Any]:
     """Operands broadcast, and rounded to the dtype that the op computes in."""
-    names = [name for name in _OPERANDS if args.get(name) is not None]
-    computed = result_type(*(args[name] for name in names if name != "alpha"))
+    given = {name: it for name, it in args.items() if it is not None}
+    promoted = [name for name, it in given.items() if name in _OPERANDS or isinstance(it, np.ndarray)]
+    names = promoted + [name for name in _FACTORS if name in given and name not in promoted]
+    computed = result_type(*(args[name] for name in promoted))
     computed = result if is_inexact(result) and not is_inexact(computed) else computed
     rounded = (
         round_to(args[name], computed) if is_inexact(computed) else widen(args[name]) for name in names
@@ -71,18 +84,20 @@ def _operands(args: dict[str, Any], result: DType) -> dict[str, Any]:
     return args | dict(zip(names, np.broadcast_arrays(*rounded), strict=True)) | {"computed": computed}
 
 
-def _at(op: str, operands: dict[str, Any], index: Index, nudged: str | None = None, by: Any = 0) -> Any:
+def _at(
+    op: str, operands: dict[str, Any], index: Index, nudged: str | None = None, by: Any = 0, output: int = 0
+) -> Any:
     args = {name: _number(it[index]) if isinstance(it, np.ndarray) else it for name, it in operands.items()}
     computed = args.pop("computed")
     if nudged is not None:
         args[nudged] += by
-    if is_complex(computed) and op in _CUT_ALONG_AN_AXIS and 0 in (args["input"].real, args["input"].imag):
+    if is_complex(computed) and op in CUT_ALONG_AN_AXIS and 0 in (args["input"].real, args["input"].imag):
         raise ArithmeticError("on a branch cut")
     if not is_inexact(computed) and op == "pow" and not 0 <= args["exponent"] <= 32:
         raise ArithmeticError("truncated, or wrapped beyond mpmath's digits")
     if not is_inexact(computed) and op in ("abs", "neg", "div") and abs(args["input"]) >= 2**63:
         raise ArithmeticError("may be refused")
-    value = ELEMENTWISE[op](**args)
+    value = _output(ELEMENTWISE[op](**args), output)
     return mp.nan if not is_complex(computed) and mp.im(value) != 0 else value
 
 
@@ -99,10 +114,17 @@ def _derivative(op: str, args: dict[str, Any], output: int, index: Index) -> Any
     """By finite differences, with a step so small and digits so many that they are exact for any float."""
     if op not in ELEMENTWISE and op not in WHOLE:
         return None
-    (cotangent,) = args.pop("cotangents")
-    name = [name for name, it in args.items() if isinstance(it, np.ndarray) and it.dtype in FLOATS][output]
-    tensor = args[name]
+    cotangents = args.pop("cotangents")
+    name, item, tensor = [
+        (name, item, it)
+        for name, value in args.items()
+        for item, it in (enumerate(value) if isinstance(value, list | tuple) else [(None, value)])
+        if is_float_tensor(it)
+    ][output]
+    if any(it is not None and is_complex(it.dtype) for it in (tensor, *cotangents)):
+        return None
     if op in ELEMENTWISE:
+        cotangent = cotangents[0]
         operands = _operands(args, cotangent.dtype)
         chosen = np.zeros(tensor.shape, bool)
         chosen[index] = True
@@ -114,12 +136,15 @@ def _derivative(op: str, args: dict[str, Any], output: int, index: Index) -> Any
             return sum(_number(cotangent[place]) * _at(op, operands, place, name, by) for place in fed)
 
     else:
-        numbers = _exactly(args | {"weights": cotangent})
-        weights, start = numbers.pop("weights"), numbers[name][index]
+        numbers = _exactly(args | {"cotangents": cotangents})
+        weights = [pair for pair in enumerate(numbers.pop("cotangents")) if pair[1] is not None]
+        nudged = numbers[name] if item is None else numbers[name][item]
+        start = nudged[index]
 
         def total(by: Any) -> Any:
-            numbers[name][index] = start + by
-            return np.sum(WHOLE[op](**numbers) * weights)
+            nudged[index] = start + by
+            answer = WHOLE[op](**numbers)
+            return sum(np.sum(_output(answer, place) * weight) for place, weight in weights)
 
     step = _STEP * min(abs(_number(tensor[index])) or mp.ldexp(1, -1100), 1)
     below, here, above = (mp.mpf(total(by)) for by in (-step, 0, step))

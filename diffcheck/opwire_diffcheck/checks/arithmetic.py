@@ -47,6 +47,7 @@ from opwire_diffcheck.checks.kit.inputs import (
     scalars,
     unary,
 )
+from opwire_diffcheck.checks.kit.refusals import Invalid, shapes_clash
 
 
 def any_operands(draw: Draw) -> Iterator[Call]:
@@ -323,3 +324,9 @@ def _choice(choose: Definition, *operands: Operand) -> Expected:
         return Expected(np.asarray(choose(*values)), dtype).either_zero(tie)
 
     return pointwise(expect, operands, dtype)
+
+
+INVALID: Invalid = [
+    ("add sub rsub mul div floor_divide remainder fmod pow copysign", shapes_clash),
+    ("maximum minimum clamp_min clamp_max", shapes_clash),
+]

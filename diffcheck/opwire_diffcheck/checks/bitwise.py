@@ -10,6 +10,7 @@ from opwire_diffcheck.checks.kit.draw import SHORT, Draw
 from opwire_diffcheck.checks.kit.dtypes import INTEGERS, INTEGRAL, Array, Operand
 from opwire_diffcheck.checks.kit.expected import Expected
 from opwire_diffcheck.checks.kit.inputs import binary, scalar_left, scalar_right, unary
+from opwire_diffcheck.checks.kit.refusals import Invalid, shapes_clash
 
 
 def shifts(draw: Draw) -> Iterator[Call]:
@@ -48,3 +49,8 @@ def bitwise_left_shift(input: Operand, other: Operand) -> Expected:
 def bitwise_right_shift(input: Operand, other: Operand) -> Expected:
     """A count that is negative, or the width or more, shifts every bit out."""
     return exact(np.right_shift, input, other)
+
+
+INVALID: Invalid = [
+    ("bitwise_and bitwise_or bitwise_xor bitwise_left_shift bitwise_right_shift", shapes_clash)
+]

@@ -7,6 +7,7 @@ from opwire_diffcheck.checks.kit.check import check
 from opwire_diffcheck.checks.kit.dtypes import ORDERED, Array, Operand
 from opwire_diffcheck.checks.kit.expected import Expected
 from opwire_diffcheck.checks.kit.inputs import binary, scalar_right, unary
+from opwire_diffcheck.checks.kit.refusals import Invalid, shapes_clash
 
 
 @check(binary, scalar_right)
@@ -77,3 +78,6 @@ def logical_or(input: Array, other: Array) -> Expected:
 @check(unary)
 def logical_not(input: Array) -> Expected:
     return exact(np.logical_not, input)
+
+
+INVALID: Invalid = [("eq ne gt ge lt le logical_and logical_or", shapes_clash)]

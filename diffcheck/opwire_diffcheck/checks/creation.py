@@ -24,6 +24,7 @@ from opwire_diffcheck.checks.kit.dtypes import (
 )
 from opwire_diffcheck.checks.kit.expected import Expected
 from opwire_diffcheck.checks.kit.inputs import tensors
+from opwire_diffcheck.checks.kit.refusals import Invalid
 
 
 def sizes(draw: Draw) -> Iterator[Call]:
@@ -139,3 +140,6 @@ def linspace(start: complex, end: complex, steps: int, dtype: DType = FLOAT32) -
     slack = 0 if (end - start).real % max(steps - 1, 1) == 0 else budget(4, FLOAT64) * ulp(reach, FLOAT64)
     truncated, *near = [Expected(np.trunc(value + by).astype(INT64), dtype) for by in (0, slack, -slack)]
     return truncated.or_else(*near)
+
+
+INVALID: Invalid = [("zeros ones empty", lambda x: Call((2, -1), dtype=x().dtype))]

@@ -11,6 +11,7 @@ from opwire_diffcheck.checks.kit.draw import LONG, SHORT, Draw, broadcast
 from opwire_diffcheck.checks.kit.dtypes import INT32, Array, Operand, Shape, widen
 from opwire_diffcheck.checks.kit.expected import Expected
 from opwire_diffcheck.checks.kit.inputs import binary
+from opwire_diffcheck.checks.kit.refusals import Invalid, at
 
 
 def _indexed(draw: Draw) -> Iterator[tuple[Array, Any]]:
@@ -153,7 +154,7 @@ def _added(base: Array, places: Any, terms: Array) -> Array:
     return result
 
 
-@check(choices)
+@check(choices, takes_out=lambda call: all(isinstance(arg, np.ndarray) for arg in call.args))
 def where(condition: Array, input: Operand, other: Operand) -> Expected:
     return exact(lambda x, y: np.where(condition, x, y), input, other)
 
@@ -161,3 +162,14 @@ def where(condition: Array, input: Operand, other: Operand) -> Expected:
 @check(masks)
 def masked_fill(input: Array, mask: Array, value: Operand) -> Expected:
     return exact(lambda x, fill: np.where(mask, fill, x), input, value, dtype=input.dtype)
+
+
+INVALID: Invalid = [
+    ("getitem", lambda x: Call(x(3), 3)),
+    ("getitem", lambda x: Call(x(3), at(0, -4))),
+    ("setitem", lambda x: Call(x(3), slice(0, 2), x(3))),
+    ("gather index_select", lambda x: Call(x(3), 0, at(0, 3))),
+    ("scatter_add index_add", lambda x: Call(x(3), 0, at(0, 3), x(2))),
+    ("where", lambda x: Call(np.ones(2, bool), x(3), x(3))),
+    ("masked_fill", lambda x: Call(x(3), np.ones(2, bool), 1)),
+]

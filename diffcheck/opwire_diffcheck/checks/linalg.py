@@ -9,6 +9,7 @@ from opwire_diffcheck.checks.kit.check import Call, check
 from opwire_diffcheck.checks.kit.draw import LONG, SHORT, Draw, broadcast, transposed
 from opwire_diffcheck.checks.kit.dtypes import NUMBERS, Array, widen
 from opwire_diffcheck.checks.kit.expected import Expected
+from opwire_diffcheck.checks.kit.refusals import Invalid
 
 
 def matrix_pairs(draw: Draw) -> Iterator[Call]:
@@ -61,3 +62,9 @@ def cross(input: Array, other: Array, dim: int | None = None) -> Expected:
 
     operands = turned(input, 1), turned(other, 2), -turned(input, 2), turned(other, 1)
     return summed(lambda a, b, c, d: a * b + c * d, *operands, dtype=input.dtype)
+
+
+INVALID: Invalid = [
+    ("matmul", lambda x: Call(x(2, 3), x(2, 3))),
+    ("cross", lambda x: Call(x(4), x(4), dim=0)),
+]

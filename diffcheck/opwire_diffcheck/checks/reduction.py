@@ -27,6 +27,7 @@ from opwire_diffcheck.checks.kit.dtypes import (
 from opwire_diffcheck.checks.kit.expected import Answer, Expected
 from opwire_diffcheck.checks.kit.inputs import lanes
 from opwire_diffcheck.checks.kit.ordering import has_both_zeros, positions
+from opwire_diffcheck.checks.kit.refusals import Invalid, no_such_dim
 
 Dims = int | tuple[int, ...] | None
 
@@ -78,7 +79,7 @@ def mean(input: Array, dim: Dims = None, keepdim: bool = False, dtype: DType | N
     return Expected(average, total.dtype, total.ulps, total.error / count, tolerated=total.tolerated)
 
 
-@check(over_one_dim(Draw.factors), in_a_wider_dtype)
+@check(over_one_dim(Draw.factors), in_a_wider_dtype, takes_out=lambda call: "dim" in call.kwargs)
 def prod(input: Array, dim: int | None = None, keepdim: bool = False, dtype: DType | None = None) -> Expected:
     dtype = dtype or (input.dtype if is_inexact(input.dtype) else INT64)
     return multiplied(partial(np.prod, axis=dim, keepdims=keepdim), round_to(input, dtype), dtype)
@@ -146,3 +147,9 @@ def any(input: Array, dim: Dims = None, keepdim: bool = False) -> Expected:
 def _truth(value: object, given: DType) -> Expected:
     """Bool, except that torch keeps uint8."""
     return Expected(np.asarray(value), UINT8 if given == UINT8 else BOOL)
+
+
+INVALID: Invalid = [
+    ("sum mean prod max min amax amin argmax argmin all any", no_such_dim),
+    ("max min argmax argmin", lambda x: Call(x(2, 0), dim=1)),
+]

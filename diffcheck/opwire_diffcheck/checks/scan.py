@@ -23,6 +23,7 @@ from opwire_diffcheck.checks.kit.dtypes import (
 from opwire_diffcheck.checks.kit.expected import Answer, Expected
 from opwire_diffcheck.checks.kit.inputs import lanes
 from opwire_diffcheck.checks.kit.ordering import has_both_zeros, positions, same
+from opwire_diffcheck.checks.kit.refusals import Invalid, no_such_required_dim
 
 
 def along_a_dim(values: Callable[..., Array] = Draw.ordinary) -> Inputs:
@@ -78,3 +79,6 @@ def _records(keep: np.ufunc, input: Array, dim: int) -> Answer:
     latest = _running(np.maximum, dim)(np.where(same(x, best), steps, 0))
     values = Expected(best, input.dtype).either_zero(has_both_zeros(x, dim))
     return values, positions(x, latest, dim, upto=steps)
+
+
+INVALID: Invalid = [("cumsum cumprod cummax cummin", no_such_required_dim)]

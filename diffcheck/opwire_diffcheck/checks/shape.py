@@ -35,6 +35,7 @@ from opwire_diffcheck.checks.kit.dtypes import (
 )
 from opwire_diffcheck.checks.kit.expected import Expected
 from opwire_diffcheck.checks.kit.inputs import tensors
+from opwire_diffcheck.checks.kit.refusals import Invalid, no_such_dim, no_such_required_dim
 
 
 def each_layout(arguments: Callable[[Draw, Array], Call]) -> Inputs:
@@ -216,3 +217,15 @@ def to(input: Array, dtype: DType) -> Expected:
         fits = holds(dtype, whole)
         return Expected(np.where(fits, whole, 0).astype(int), dtype).unspecified(~fits)
     return Expected(widen(round_to(x, dtype)), dtype)
+
+
+INVALID: Invalid = [
+    ("squeeze unbind", no_such_dim),
+    ("unsqueeze", no_such_required_dim),
+    ("reshape view", lambda x: Call(x(2, 3), (4, 2))),
+    ("transpose", lambda x: Call(x(2, 3), 0, 2)),
+    ("permute", lambda x: Call(x(2, 3), (0, 0))),
+    ("flip", lambda x: Call(x(2, 3), (2,))),
+    ("expand", lambda x: Call(x(2, 3), (2, 4))),
+    ("cat stack", lambda x: Call([x(2, 3), x(2, 4)], dim=0)),
+]

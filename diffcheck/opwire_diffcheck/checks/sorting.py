@@ -10,6 +10,7 @@ from opwire_diffcheck.checks.kit.dtypes import INT32, INT64, ORDERED, REAL, Arra
 from opwire_diffcheck.checks.kit.expected import Answer, Expected, Property
 from opwire_diffcheck.checks.kit.inputs import lanes
 from opwire_diffcheck.checks.kit.ordering import has_both_zeros, positions, same
+from opwire_diffcheck.checks.kit.refusals import Invalid, no_such_dim
 
 
 def to_sort(draw: Draw) -> Iterator[Call]:
@@ -116,3 +117,6 @@ def _values_at(input: Array, order: Array, dim: int) -> Expected:
 
 def _indices(input: Array, order: Array, dim: int, stable: bool) -> Expected:
     return Expected(order, INT64) if stable else positions(widen(input), order, dim, distinct=True)
+
+
+INVALID: Invalid = [("sort argsort", no_such_dim), ("topk", lambda x: Call(x(3), 4))]

@@ -7,6 +7,7 @@ from opwire_diffcheck.checks.kit.check import check
 from opwire_diffcheck.checks.kit.dtypes import ORDERED, Array
 from opwire_diffcheck.checks.kit.expected import Expected
 from opwire_diffcheck.checks.kit.inputs import binary, unary
+from opwire_diffcheck.checks.kit.refusals import Invalid, shapes_clash
 
 
 @check(unary)
@@ -72,3 +73,6 @@ def atanh(input: Array) -> Expected:
 @check(binary, dtypes=ORDERED)
 def atan2(input: Array, other: Array) -> Expected:
     return elementary(np.arctan2, input, other)
+
+
+INVALID: Invalid = [("atan2", shapes_clash)]

@@ -1,7 +1,7 @@
 """Holds one output against what was expected of it."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,7 @@ from opwire_diffcheck.checks.kit.dtypes import (
     ulp,
     widen,
 )
-from opwire_diffcheck.checks.kit.expected import Expected, Output, Property
+from opwire_diffcheck.checks.kit.expected import Expected, Output, Property, Test
 
 _WORTH_SIFTING = 100_000
 
@@ -32,6 +32,25 @@ def as_expectation(output: Output) -> Expected | Property:
     if isinstance(output, Expected | Property):
         return output
     return Expected(widen(output), output.dtype)
+
+
+def with_joint_claims(
+    expectations: Sequence[Expected | Property], outputs: Sequence[Array]
+) -> list[Expected | Property]:
+    """Makes each claim about all the outputs one about its own, if they all have the right form."""
+    pairs = zip(expectations, outputs, strict=True)
+    if any((expected.dtype, expected.shape) != (actual.dtype, actual.shape) for expected, actual in pairs):
+        return list(expectations)
+
+    def given_all(test: Callable[..., Any]) -> Test:
+        return lambda _: test(*map(widen, outputs))
+
+    return [
+        replace(it, claims={**it.claims, **{name: given_all(test) for name, test in it.joint.items()}})
+        if isinstance(it, Property) and it.joint
+        else it
+        for it in expectations
+    ]
 
 
 def compare(expected: Expected | Property, actual: Array) -> Comparison:

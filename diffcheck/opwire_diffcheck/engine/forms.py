@@ -62,23 +62,18 @@ def other_forms(check: Check, plain: Sequence[Call], draw: Draw) -> Iterator[Cal
             if call := next((call for call in order if can_hold_result(call, 0)), None):
                 yield call.in_form(Form.IN_PLACE)
     if "out" in op.params:
-        if call := next((call for call in calls if _takes_out(check.op, call)), None):
+        if call := next((call for call in calls if check.takes_out(call)), None):
             outs = tuple(_used_tensor(dtype, shape, draw) for dtype, shape in outputs(call))
             yield call.given(out=outs if len(outs) > 1 else outs[0]).in_form(Form.OUT)
         for position in range(len(op.required) if op.elementwise else 0):
-            if call := next((call for call in calls if can_hold_result(call, position)), None):
+            if call := next(
+                (call for call in calls if check.takes_out(call) and can_hold_result(call, position)), None
+            ):
                 yield call.given(out=call.args[position]).in_form(Form.OUT)
     if check.op in OPERATORS:
         bare = [call for call in calls if not call.kwargs]
         reflected = [call for call in bare if not isinstance(call.args[0], np.ndarray)]
         yield from (call.in_form(Form.OPERATOR) for call in bare[:1] + reflected[:2])
-
-
-def _takes_out(op: str, call: Call) -> bool:
-    """A few of torch's overloads have no `out`."""
-    if op == "where":
-        return all(isinstance(arg, np.ndarray) for arg in call.args)
-    return op != "prod" or "dim" in call.kwargs
 
 
 def _unlikeness(call: Call) -> tuple[int, int]:

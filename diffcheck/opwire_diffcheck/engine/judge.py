@@ -11,7 +11,7 @@ from opwire_diffcheck.arbiter import WrongReferenceError, second_opinion
 from opwire_diffcheck.checks import Call, Check, Expected, Property
 from opwire_diffcheck.checks.kit.check import Form
 from opwire_diffcheck.checks.kit.dtypes import Array
-from opwire_diffcheck.engine.compare import Comparison, as_expectation, compare, is_right
+from opwire_diffcheck.engine.compare import Comparison, as_expectation, compare, is_right, with_joint_claims
 from opwire_diffcheck.engine.examples import with_results
 from opwire_diffcheck.engine.forms import request
 from opwire_diffcheck.engine.known import KnownDefect, vocabulary
@@ -75,6 +75,7 @@ def _judge(check: Check, call: Call, target: Target, defects: Sequence[KnownDefe
         detail = f"expected {len(expectations)} outputs, got {len(outcome.outputs)}"
         return _failed(Verdict.MISMATCH, "outputs", check, call, detail)
 
+    expectations = with_joint_claims(expectations, outcome.outputs)
     failures, errors = list(_seed_failures(check, call, target, outcome)), []
     if outcome.changed_input:
         failures += _failed(
@@ -83,7 +84,7 @@ def _judge(check: Check, call: Call, target: Target, defects: Sequence[KnownDefe
     for number, (expected, actual) in enumerate(zip(expectations, outcome.outputs, strict=True)):
         comparison = compare(expected, actual)
         errors.append(comparison.worst_ulp)
-        attributed = list(_attributed(check, call, expected, actual, comparison, defects))
+        attributed = list(_attributed(check, call, number, expected, actual, comparison, defects))
         for cause, wrong, defect in _arbitrated(check, call, number, expected, actual, attributed):
             example = Example(
                 check.name_arguments(call), call.kwargs, number if several else None, form=call.form.value
@@ -154,19 +155,24 @@ def _seed_failures(check: Check, call: Call, target: Target, first: Returned) ->
 def _attributed(
     check: Check,
     call: Call,
+    output: int,
     expected: Expected | Property,
     actual: Array,
     comparison: Comparison,
     defects: Sequence[KnownDefect],
 ) -> Iterator[_Fault]:
     """Gives each wrong element to the first known defect that explains it. The rest keep their cause."""
-    elements = [wrong for wrong in comparison.faults.values() if wrong is not None]
-    unexplained = np.any(elements, axis=0)
-    candidates = [defect for defect in defects if elements and defect.applies_to(check, actual.dtype)]
+    if not comparison.faults or comparison.faults.keys() & {"dtype", "shape"}:
+        yield from ((cause, None, None) for cause in comparison.faults)
+        return
+    # A claim that fails as a whole is explained only if every element is.
+    whole = np.ones(actual.shape, bool)
+    unexplained = np.any([whole if wrong is None else wrong for wrong in comparison.faults.values()], axis=0)
+    candidates = [defect for defect in defects if defect.applies_to(check, actual.dtype)]
     right_answers = [expected, *(expected.alternatives if isinstance(expected, Expected) else ())]
     form = {"form": call.form.value}
     vocabularies = [
-        vocabulary(check, call.plain, answer, actual) | form for answer in right_answers if candidates
+        vocabulary(check, call.plain, answer, actual, output) | form for answer in right_answers if candidates
     ]
     for defect in candidates:
         described = np.any([defect.explains(names) for names in vocabularies], axis=0)
@@ -175,6 +181,7 @@ def _attributed(
             unexplained = unexplained & ~explained
     for cause, wrong in comparison.faults.items():
         if wrong is None:
-            yield cause, None, None
+            if unexplained.any() or not actual.size:
+                yield cause, None, None
         elif (wrong & unexplained).any():
             yield cause, np.asarray(wrong & unexplained), None

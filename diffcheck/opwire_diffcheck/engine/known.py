@@ -32,8 +32,10 @@ from opwire_diffcheck.errors import CheckError
 
 FORMAT = 1
 
-_TORCH_FILES = "torch_defects.toml", "torch_gradient_defects.toml"
-_FROM_NUMPY = "abs any exp expm1 imag inf isfinite isinf isnan maximum minimum ndim real signbit size where"
+_FROM_NUMPY = """
+    abs all any exp expm1 floor imag inf isfinite isinf isnan log maximum minimum ndim real round signbit size
+    sqrt where
+"""
 
 
 @dataclass(frozen=True)
@@ -61,7 +63,8 @@ class KnownDefect:
 
 @cache
 def torch_defects() -> tuple[KnownDefect, ...]:
-    texts = (files("opwire_diffcheck").joinpath(name).read_text("utf-8") for name in _TORCH_FILES)
+    listed = sorted(files("opwire_diffcheck").joinpath("torch_defects").iterdir(), key=lambda file: file.name)
+    texts = (file.read_text("utf-8") for file in listed if file.name.endswith(".toml"))
     return tuple(defect for text in texts for defect in parse_defects(text))
 
 
@@ -83,7 +86,9 @@ def parse_defects(text: str) -> tuple[KnownDefect, ...]:
     )
 
 
-def vocabulary(check: Check, call: Call, expected: Expected | Property, actual: Array) -> dict[str, Any]:
+def vocabulary(
+    check: Check, call: Call, expected: Expected | Property, actual: Array, output: int = 0
+) -> dict[str, Any]:
     """The names that a condition may use, the op's parameters among them. Tensors are widened."""
     bound = inspect.signature(check.reference).bind(*call.args, **call.kwargs)
     bound.apply_defaults()
@@ -94,16 +99,21 @@ def vocabulary(check: Check, call: Call, expected: Expected | Property, actual: 
 
     def answer(**changed: Any) -> Array:
         changed = {name: _typed_like(given[name], value) for name, value in changed.items()}
-        return _value(check.reference(**given | changed))
+        return _value(check.reference(**given | changed), output)
 
     def answer_if_promoted() -> Array:
         operands = {name: it for name, it in given.items() if isinstance(it, np.ndarray | int | float)}
         dtype = result_type(*operands.values())
-        return _value(check.reference(**given | {name: round_to(it, dtype) for name, it in operands.items()}))
+        return _value(
+            check.reference(**given | {name: round_to(it, dtype) for name, it in operands.items()}), output
+        )
 
-    names = {name: getattr(np, name) for name in _FROM_NUMPY.split()}
+    def largest(values: Array) -> Any:
+        return np.fmax.reduce(np.abs(values), None, initial=0)
+
+    names = {name: getattr(np, name) for name in _FROM_NUMPY.split()} | {"largest": largest}
     names |= {function.__name__: function for function in (cast, answer, answer_if_promoted, equal_parts)}
-    names["actual"] = widen(actual)
+    names |= {"actual": widen(actual), "output": output}
     if isinstance(expected, Expected):
         names["expected"] = expected.value
     if is_inexact(actual.dtype):
@@ -120,7 +130,6 @@ def vocabulary(check: Check, call: Call, expected: Expected | Property, actual: 
 
 def _gradient_names(given: dict[str, Any], expected: Gradient) -> dict[str, Any]:
     """A tensor that has no one element for each of the gradient's reads as NaN, which meets no limit."""
-    lanes = Lanes(expected.shape, given.get("dim"))
 
     def aligned(tensor: Array) -> Array:
         try:
@@ -129,7 +138,11 @@ def _gradient_names(given: dict[str, Any], expected: Gradient) -> dict[str, Any]
             return np.full(expected.shape, np.nan)
 
     def over_lanes(combine: np.ufunc) -> Callable[[Array], Array]:
-        return lambda values: lanes.tensor(combine.reduce(lanes.rows(values), 1, keepdims=True))
+        def combined(values: Array) -> Array:
+            lanes = Lanes(expected.shape, given.get("dim"))
+            return lanes.tensor(combine.reduce(lanes.rows(values), 1, keepdims=True))
+
+        return combined
 
     tensors = given | {"cotangent": given["cotangents"][0]}
     return {name: aligned(it) for name, it in tensors.items() if isinstance(it, np.ndarray)} | {
@@ -153,5 +166,6 @@ def _typed_like(original: Any, value: Any) -> Any:
     return round_to(value, original.dtype) if isinstance(original, np.ndarray) else np.asarray(value).item()
 
 
-def _value(answer: Any) -> Array:
+def _value(answer: Any, output: int) -> Array:
+    answer = answer[output] if isinstance(answer, tuple) else answer
     return answer.value if isinstance(answer, Expected) else widen(answer)

@@ -9,11 +9,12 @@ from functools import cached_property
 
 import numpy as np
 
+from opwire.ops._catalogue import own_name
 from opwire.wire.errors import nearest
 from opwire_diffcheck.checks import Call, Check, Draw, unary
 from opwire_diffcheck.checks.kit.check import Aspect
 from opwire_diffcheck.checks.kit.dtypes import ALL, FLOAT32, INT32, DType
-from opwire_diffcheck.checks.refusals import invalid_calls
+from opwire_diffcheck.checks.kit.refusals import invalid_calls
 from opwire_diffcheck.engine.forms import other_forms
 from opwire_diffcheck.errors import CheckError
 
@@ -101,7 +102,7 @@ class Plan:
             with np.errstate(all="ignore"):
                 plain = [_without_idle_flags(check, call) for inputs in check.inputs for call in inputs(draw)]
                 checks_arguments = number == 0 and check.aspect is Aspect.VALUES and dtype in (FLOAT32, INT32)
-                invalid = invalid_calls(check.op, draw) if checks_arguments else ()
+                invalid = invalid_calls(check, draw) if checks_arguments else ()
                 return [*plain, *other_forms(check, plain, draw), *invalid]
         except Exception as error:
             raise CheckError(f"cannot make inputs for {check.op} in {dtype}: {error!r}") from error
@@ -133,6 +134,7 @@ def make_plan(
     exhaustive: bool = False,
 ) -> Plan:
     """No ops means all of them, and likewise no dtypes."""
+    ops = list(map(own_name, ops))
     named = {dtype.name: dtype for dtype in ALL}
     for kind, asked, known in ("op", ops, checks), ("dtype", dtypes, named), ("suite", [suite], SUITES):
         for name in asked:

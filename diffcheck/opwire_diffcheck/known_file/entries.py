@@ -73,7 +73,7 @@ def _names(check: Check, example: Example) -> dict[str, Any]:
     actual = np.zeros(()) if example.actual is None else example.actual
     value = example.true_value if example.true_value is not None else np.full(actual.shape, np.nan)
     expected = Expected(widen(value), actual.dtype, error=0.0 if example.allowed is None else example.allowed)
-    return vocabulary(check, call_of(example).plain, expected, actual) | {
+    return vocabulary(check, call_of(example).plain, expected, actual, example.output or 0) | {
         "form": example.form,
         "given": example.kwargs.__contains__,
         "overshoot": overshoot_of(example),

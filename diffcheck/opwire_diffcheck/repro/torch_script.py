@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from opwire_diffcheck.checks.kit.dtypes import FLOATS, is_inexact, widen
+from opwire_diffcheck.checks.kit.dtypes import INEXACT, is_inexact, widen
 from opwire_diffcheck.findings.variants import tensors_in
 from opwire_diffcheck.records import Example, Finding
 from opwire_diffcheck.reports.report import printable
@@ -144,7 +144,7 @@ def _gradient(op: str, example: Example) -> Iterator[str]:
     leaves: list[str] = []
 
     def as_leaf(tensor: Any) -> str:
-        if tensor.dtype not in FLOATS:
+        if tensor.dtype not in INEXACT:
             return tensors[id(tensor)][0]
         leaves.append(f"{tensors[id(tensor)][0]}.detach().requires_grad_()")
         return f"leaves[{len(leaves) - 1}]"

@@ -38,4 +38,4 @@ def gradients_in(answer: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) ->
 
 
 def _is_float_tensor(value: Any) -> bool:
-    return isinstance(value, np.ndarray) and "float" in value.dtype.name
+    return isinstance(value, np.ndarray) and value.dtype.name.startswith(("float", "bfloat", "complex"))

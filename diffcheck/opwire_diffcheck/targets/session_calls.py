@@ -27,7 +27,10 @@ def run_in_session(
         outputs = [getattr(args[0], op)(args[1])]
     else:
         result = session.call(op, *args, **kwargs)
-        outputs = list(_tensors_in(args[0] if op.endswith("_") else kwargs.get("out", result)))
+        if isinstance(result, bool):
+            result = session.tensor(result)
+        written = next((arg for arg in args if isinstance(arg, opwire.Tensor)), None)
+        outputs = list(_tensors_in(written if op.endswith("_") else kwargs.get("out", result)))
     writes = op.endswith("_") != op.endswith("__") or "out" in kwargs or op == "setitem"
     spared = [pair for pair in uploads.values() if not (writes and any(pair[1] is it for it in outputs))]
     spared = [pair for pair in spared if pair[0].size < _TOO_LARGE_TO_READ_BACK]
@@ -50,7 +53,7 @@ def _gradients(
         """Each place gets a leaf of its own, even where one tensor stands in two."""
         if isinstance(value, list | tuple):
             return type(value)(map(as_leaf, value))
-        if isinstance(value, opwire.Tensor) and value.is_floating_point():
+        if isinstance(value, opwire.Tensor) and (value.is_floating_point() or value.is_complex()):
             leaves.append(value.detach().requires_grad_())
             return leaves[-1]
         return value
@@ -72,7 +75,7 @@ def _remote(value: Any, session: opwire.Session, uploads: Uploads) -> Any:
     """The value with its arrays uploaded. An array that is given twice becomes one tensor."""
     if isinstance(value, np.ndarray):
         if id(value) not in uploads:
-            uploads[id(value)] = value, _upload(value, session)
+            uploads[id(value)] = value, upload(value, session)
         return uploads[id(value)][1]
     if isinstance(value, list | tuple):
         return type(value)(_remote(item, session, uploads) for item in value)
@@ -81,7 +84,7 @@ def _remote(value: Any, session: opwire.Session, uploads: Uploads) -> Any:
     return value
 
 
-def _upload(array: NDArray[Any], session: opwire.Session) -> opwire.Tensor:
+def upload(array: NDArray[Any], session: opwire.Session) -> opwire.Tensor:
     if not (skipped := misalignment(array)):
         return session.from_numpy(array)
     # Uploads are aligned. Of two overlapping copies, the second starts where the array does.

@@ -38,6 +38,8 @@ async def call_op(backend: Backend, op: Op, request: Request) -> Response:
             return JsonText(result)
     if result is None:
         result = await backend.pool.ask(await bodies.read(body, limits, functools.partial(decode_call, op)))
+    if op.gives_bool:  # a file holds tensors alone
+        return await respond({"result": bool(result.to_numpy())}, format, {"result": result})
     return await respond({"result": result}, format, result if isinstance(result, dict | list) else None)
 
 

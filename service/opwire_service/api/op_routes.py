@@ -7,6 +7,7 @@ from fastapi import Body, FastAPI, Path, Request, Response
 from pydantic import BaseModel, Field, model_validator
 
 from opwire.ops import catalogue
+from opwire.ops._catalogue import own_name
 from opwire.ops._op import Op
 from opwire.ops._params import Accepts
 from opwire.wire.errors import did_you_mean, nearest
@@ -21,7 +22,7 @@ from opwire_service.api.responses import DOCUMENTS_AND_FILES, format_for, respon
 from opwire_service.api.tensor_routes import add_tensor_route
 from opwire_service.api.values import AnyTensor, Context, Strict, Tensor
 
-Result = Tensor | list[Tensor] | dict[str, Tensor]
+Result = Tensor | bool | list[Tensor] | dict[str, Tensor]
 
 
 class OpResponse(BaseModel):
@@ -37,6 +38,7 @@ class ParameterInfo(BaseModel):
 
 class OpInfo(BaseModel):
     name: str
+    aliases: list[str] = Field(description="Torch's other names for it, each of which works in its place.")
     family: str
     doc: str
     parameters: list[ParameterInfo]
@@ -80,9 +82,9 @@ def unknown_op(name: str, known: Any, prefix: str = "") -> Problem:
 
 
 def _find(name: str) -> Op:
-    if name not in catalogue():
+    if own_name(name) not in catalogue():
         raise unknown_op(name, catalogue())
-    return catalogue()[name]
+    return catalogue()[own_name(name)]
 
 
 def _describe(op: Op) -> OpInfo:
@@ -93,6 +95,7 @@ def _describe(op: Op) -> OpInfo:
     ]
     return OpInfo(
         name=op.name,
+        aliases=list(op.aliases),
         family=op.family,
         doc=op.doc,
         parameters=parameters,
@@ -172,5 +175,5 @@ def add_op_routes(app: FastAPI, backend: Backend) -> None:
         _add_op_route(app, backend, op)
 
     @app.post("/v1/ops/{name}", include_in_schema=False)
-    async def call_unknown_op(name: str) -> None:
-        raise unknown_op(name, catalogue())
+    async def call_by_another_name(name: str, request: Request) -> Response:
+        return await call_op(backend, _find(name), request)

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from fastapi import Body, FastAPI, Query, Request, Response
 from pydantic import BaseModel, Field
 
-from opwire.ops._catalogue import session_ops
+from opwire.ops._catalogue import own_name, session_ops
 from opwire_service import control
 from opwire_service.api import problems, uploads, values
 from opwire_service.api.backend import Backend
@@ -96,10 +96,11 @@ def decode_batch(most: int, document: Any, context: Context) -> control.RunBatch
         raise Problem(Kind.LIMIT_EXCEEDED, f"ops has {len(batch.ops)} entries, and max_batch_ops is {most}")
     steps = []
     for position, step in enumerate(batch.ops):
-        if step.op not in session_ops():
+        name = own_name(step.op)
+        if name not in session_ops():
             raise unknown_op(step.op, session_ops(), f"ops[{position}]: ")
-        args = decode_arguments(session_ops()[step.op], step.args, context, ("ops", position, "args"))
-        steps.append(control.BatchStep(step.op, args, step.result))
+        args = decode_arguments(session_ops()[name], step.args, context, ("ops", position, "args"))
+        steps.append(control.BatchStep(name, args, step.result))
     return control.RunBatch(steps, batch.read, batch.free)
 
 

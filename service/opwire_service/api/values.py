@@ -98,6 +98,7 @@ SCHEMAS: dict[Accepts, Any] = {
     Accepts.FLOAT: Number,
     Accepts.COMPLEX: Complex,
     Accepts.INTS: list[int],
+    Accepts.INT_LISTS: list[list[int]],
     Accepts.FLOATS: list[Number],
     Accepts.STRING: str,
     Accepts.DTYPE: DTypeName,
@@ -106,6 +107,7 @@ SCHEMAS: dict[Accepts, Any] = {
     Accepts.NONE: None,
 }
 _integers = TypeAdapter(list[Int64], config=ConfigDict(strict=True))
+_integer_lists = TypeAdapter(list[list[Int64]], config=ConfigDict(strict=True))
 
 
 @dataclass(frozen=True)
@@ -207,10 +209,14 @@ def _list_argument(param: Param, value: list[Any], context: Context) -> Any:
     holds_objects = Accepts.TENSORS in accepts and any(type(item) in (dict, Array, Archive) for item in value)
     if holds_objects or (Accepts.TENSORS in accepts and Accepts.TENSOR not in accepts):
         return _each(decode_tensor, value, context)
+    if Accepts.INT_LISTS in accepts:
+        return _integer_lists.validate_python(value)
+    # A bare list is a tensor only where it cannot be a list of integers, which torch may read differently.
+    is_integers = Accepts.TENSOR not in accepts or all(type(item) is int for item in value)
+    if Accepts.INTS in accepts and is_integers:
+        return _integers.validate_python(value)
     if Accepts.TENSOR in accepts:
         return decode_tensor(value, context)
-    if Accepts.INTS in accepts:
-        return _integers.validate_python(value)
     if Accepts.FLOATS in accepts:
         return _each(lambda item, _: _number(item), value, context)
     if Accepts.COMPLEX in accepts and len(value) == 2:
@@ -242,7 +248,8 @@ def decode_argument(param: Param, value: Any, context: Context) -> Any:
     if kind in (Array, Archive) and accepts & {Accepts.TENSOR, Accepts.TENSORS}:
         array = decode_tensor(value.pick(param.name) if kind is Archive else value, context)
         return array if Accepts.TENSOR in accepts else [array]
-    if kind is str and accepts & {Accepts.STRING, Accepts.DTYPE, Accepts.DEVICE}:
+    names_a_number = kind is str and Accepts.FLOAT in accepts and non_finite(value) is not None
+    if kind is str and accepts & {Accepts.STRING, Accepts.DTYPE, Accepts.DEVICE} and not names_a_number:
         return _text_argument(param, value)
     if kind is dict and Accepts.COMPLEX in accepts and value.keys() & {"re", "im"}:
         parts = Complex.model_validate(value)

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from opwire.ops._op import Op
 from opwire_service.control import WorkerConfig
-from opwire_service.worker import costs, kernels, limits, sizes
+from opwire_service.worker import families, kernels, limits, sizes
 from opwire_service.worker.guards import Arguments, tensors_in
 
 Admit = Callable[[Arguments], None]
@@ -29,7 +29,7 @@ def always_small(config: WorkerConfig) -> int:
 
 def admission_for(op: Op, config: WorkerConfig) -> Admit | None:
     """Decides all that it can once for each op, since the check that it gives runs on every call."""
-    rule, cost = sizes.rule_for(op), costs.FOR_OP.get(op.name)
+    rule, cost = sizes.rule_for(op), families.line_for(op, "COSTS")
     small, max_rank, at_most = always_small(config), config.limits.max_rank, rule.at_most
     shape_name = next((name for name in _SHAPE_PARAMETERS if name in op.params), "")
 

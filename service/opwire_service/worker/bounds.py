@@ -9,12 +9,14 @@ from typing import Any
 
 import torch
 
-from opwire.ops._index import first_dims
 from opwire.ops._op import Op
-from opwire_service.worker import kernels
+from opwire_service.worker import families, kernels
 from opwire_service.worker.failures import is_failed_allocation
 from opwire_service.worker.guards import Arguments, tensors_in
 from opwire_service.worker.tensors import distinct
+
+# How to find an op's bad value, and the class that torch raises for it.
+BadValue = tuple[Callable[[Arguments], str | None], type[Exception]]
 
 _INDEX_DTYPES = (torch.int64, torch.int32)
 # Up to this many values, Python finds their range sooner than torch does.
@@ -22,74 +24,48 @@ _FEW = 32
 _MAX_REPLAYED_ELEMENTS = 1 << 26
 
 
-def _range_of(values: torch.Tensor) -> tuple[Any, ...]:
+def range_of(values: torch.Tensor) -> tuple[Any, ...]:
     low, high = (values if values.is_contiguous() else distinct(values)).aminmax()
     # One wait for a GPU, and not two.
     return (low.item(), high.item()) if values.is_cpu else tuple(torch.stack((low, high)).tolist())
 
 
-def _outside(index: Any, dim: int, size: int, lowest: int = 0) -> str | None:
+def outside(index: Any, dim: int, size: int, lowest: int = 0) -> str | None:
     if type(index) is not torch.Tensor or index.dtype not in _INDEX_DTYPES or not (count := index.numel()):
         return None
     if count <= _FEW and index.ndim == 1:
         listed = sorted(index.tolist())
         low, high = listed[0], listed[-1]
     else:
-        low, high = _range_of(index)
+        low, high = range_of(index)
     if lowest <= low and high < size:
         return None
     return f"index {low if low < lowest else high} is out of bounds for dimension {dim} with size {size}"
 
 
-def _along_dim(args: Arguments) -> str | None:
+def along_dim(args: Arguments) -> str | None:
     shape, dim = args["input"].shape or (1,), args["dim"]
     if type(dim) is not int or not -len(shape) <= dim < len(shape):
         return None
-    return _outside(args["index"], dim % len(shape), shape[dim])
+    return outside(args["index"], dim % len(shape), shape[dim])
 
 
-def _in_subscript(args: Arguments) -> str | None:
-    index = args["index"]
-    if torch.Tensor not in map(type, index):
-        return None
-    shape = args["input"].shape
-    if len(index) == 1:
-        return _outside(index[0], 0, shape[0], -shape[0]) if shape else None
-    for item, dim in zip(index, first_dims(index, len(shape)), strict=True):
-        if dim < len(shape) and (fault := _outside(item, dim, shape[dim], -shape[dim])):
-            return fault
-    return None
-
-
-def _improbable(chances: Any) -> str | None:
+def improbable(chances: Any) -> str | None:
     if not isinstance(chances, torch.Tensor) or not chances.is_floating_point() or not chances.numel():
         return None
-    low, high = _range_of(chances)
+    low, high = range_of(chances)
     return None if low >= 0 and high <= 1 else f"probabilities must be from 0 to 1, not {low} to {high}"
-
-
-# How to find an op's bad value, and the class that torch raises for it. In-place forms need no line.
-_FAULTS: dict[str, tuple[Callable[[Arguments], str | None], type[Exception]]] = {
-    "getitem": (_in_subscript, IndexError),
-    "setitem": (_in_subscript, IndexError),
-    "gather": (_along_dim, RuntimeError),
-    "scatter_add": (_along_dim, RuntimeError),
-    "index_select": (_along_dim, IndexError),
-    "index_add": (_along_dim, IndexError),
-    "bernoulli": (lambda args: None if "p" in args else _improbable(args["input"]), RuntimeError),
-    "bernoulli_": (lambda args: _improbable(args.get("p")), RuntimeError),
-}
 
 
 def check_for(op: Op, *, on_any_device: bool = False) -> Callable[[Arguments], None] | None:
     """A CPU kernel that writes only to a new tensor is left to raise by itself, unless `on_any_device`."""
-    entry = _FAULTS.get(op.name) or _FAULTS.get(op.name.removesuffix("_"))
+    entry: BadValue | None = families.line_for(op, "BAD_VALUES")
     if entry is None:
         return None
     (find_fault, error), always = entry, on_any_device or op.writes
 
     def check(args: Arguments) -> None:
-        input = args["input"]
+        input = args[op.required[0]]
         at_risk = type(input) is torch.Tensor and (always or "out" in args or not input.is_cpu)
         if at_risk and (fault := find_fault(args)):
             _raise_as_torch_would(op, args, error(fault))
@@ -108,7 +84,7 @@ def _raise_as_torch_would(op: Op, args: Arguments, fallback: Exception) -> None:
     except Exception as error:
         raise (fallback if is_failed_allocation(error) else error) from None
     # The CPU never came to the value, as when no element is chosen.
-    if not args["input"].is_cpu and 0 not in sizes:
+    if not args[op.required[0]].is_cpu and 0 not in sizes:
         raise fallback
 
 

@@ -2,7 +2,7 @@
 
 import torch
 
-from opwire.wire.errors import LimitError, portable_name
+from opwire.wire.errors import LimitError, LinAlgError, portable_name
 from opwire_service.control import WorkerConfig
 
 _FAILED_ALLOCATION = ("DefaultCPUAllocator: can't allocate memory", "DefaultCPUAllocator: not enough memory")
@@ -26,4 +26,6 @@ def describe(error: BaseException, config: WorkerConfig) -> tuple[str, str]:
             f"{str(error).partition(' If reserved but')[0]} "
             f"(a session may take gpu_memory_share of a GPU, which is {config.limits.gpu_memory_share:g})"
         )
+    if isinstance(error, torch.linalg.LinAlgError):  # type: ignore[attr-defined]
+        return LinAlgError.__name__, str(error)
     return portable_name(error), str(error)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from opwire.ops._op import Op
 from opwire.wire.errors import RefusedError
-from opwire_service.worker.tensors import distinct
+from opwire_service.worker import families
 
 Arguments = dict[str, Any]
 
@@ -18,35 +18,9 @@ _SAFE_OVER_AN_INPUT = {"where", "cumsum", "cumprod"}
 _OVERLAP_SEARCH_BUDGET = 100_000
 
 
-def _truncating_division(args: Arguments) -> None:
-    if args.get("rounding_mode") != "trunc":
-        return
-    operands = args["input"], args["other"]
-    if type(operands[1]) is int and 0 <= operands[1] < 1 << 31:
-        return
-    dtype = torch.result_type(*operands)
-    # A GPU's division wraps around.
-    if dtype not in (torch.int32, torch.int64) or any(tensor.is_cuda for tensor in tensors_in(operands)):
-        return
-    # Cast as torch will cast: 2**32 - 1 is -1 in int32.
-    dividend, divisor = (_as_tensor(operand).to(dtype) for operand in operands)
-    lowest = torch.iinfo(dtype).min
-    if (negates := divisor == -1).any() and ((dividend == lowest) & negates).any():
-        raise RefusedError(f"input {lowest} divided by other -1 overflows {dtype}, and would crash torch")
-
-
-def _as_tensor(operand: Any) -> torch.Tensor:
-    if isinstance(operand, torch.Tensor):
-        return distinct(operand)
-    return torch.tensor(operand, dtype=torch.uint64 if operand >= 1 << 63 else torch.int64)
-
-
-_GUARDS: dict[str, Callable[[Arguments], None]] = {"div": _truncating_division}
-
-
 def guard_for(op: Op) -> Callable[[Arguments], None] | None:
-    """An in-place form has its op's guard."""
-    return _GUARDS.get(op.name.removesuffix("_"))
+    guard: Callable[[Arguments], None] | None = families.line_for(op, "GUARDS")
+    return guard
 
 
 def tensors_in(value: Any) -> Iterator[torch.Tensor]:

@@ -29,8 +29,9 @@ _SMALL_BYTES = 1 << 16
 @functools.cache
 def _parameters(op: str) -> list[tuple[str, Param, bool]]:
     """Each with its name, and whether it reads a list or a tensor object as one operand."""
+    lists = {Accepts.TENSOR, Accepts.TENSORS, Accepts.INDEX, Accepts.INTS, Accepts.INT_LISTS}
     return [
-        (name, param, param.accepts & {Accepts.TENSOR, Accepts.TENSORS, Accepts.INDEX} == {Accepts.TENSOR})
+        (name, param, param.accepts & lists == {Accepts.TENSOR})
         for name, param in catalogue()[op].params.items()
         if Accepts.GENERATOR not in param.accepts
     ]

@@ -15,7 +15,7 @@ import opwire._cli  # noqa: F401  # each fork imports the command's script again
 from opwire.wire import values
 from opwire_service.control import HEADER, LENGTH, AnyRequest, Response, ServeStream, WorkerConfig
 from opwire_service.pulse import BEGUN, Pulse
-from opwire_service.worker import environment, gpu
+from opwire_service.worker import environment, families, gpu
 from opwire_service.worker.failures import describe
 from opwire_service.worker.lifeline import Lifeline
 from opwire_service.worker.memory import cap_memory
@@ -25,6 +25,7 @@ from opwire_service.worker.stream import serve_stream
 
 _requests = values.decoder(AnyRequest)
 _SCRAP_BYTES = 1 << 16
+families.modules()  # before the forks, so that none of them has to import these
 
 
 def main(control: socket.socket, config: WorkerConfig, pulse_memory: Any) -> None:

@@ -11,10 +11,10 @@ from opwire.wire.errors import LimitError
 from opwire.wire.values import Handle
 from opwire_service import control
 from opwire_service.worker import environment, failures, json_calls, limits
-from opwire_service.worker.autograd import vector_jacobian_product
 from opwire_service.worker.guards import tensors_in
 from opwire_service.worker.runner import Runner
 from opwire_service.worker.tensors import field_names, meta_of, sketch, to_array, wire_dtype
+from opwire_service.worker.vjp import vector_jacobian_product
 
 # The API writes a larger result, in pieces and with no deadline, while this worker takes the next call.
 _MOST_ELEMENTS_AS_JSON = 1 << 14
@@ -80,9 +80,10 @@ class Requests:
         args = self._reader.arguments_of(request)
         if args is None:
             return None
-        result = self._runner.run(*self._begin(request.op, args))
+        op, args = self._begin(request.op, args)
+        result = self._runner.run(op, args)
         is_small = self._check_response(list(tensors_in(result))) <= _MOST_ELEMENTS_AS_JSON
-        if not (is_small and request.wants_json):
+        if op.gives_bool or not (is_small and request.wants_json):
             return _exported(result)
         return json_calls.usual_response(result) or json_codec.dumps({"result": _exported(result)})
 
@@ -93,7 +94,7 @@ class Requests:
             # Autograd allows no write into a leaf.
             copied = (
                 {"input": self._runner.run(session_ops()["clone"], {"input": args["input"]})}
-                if op.writes
+                if op.writes or args.get("inplace")
                 else {}
             )
             result = self._runner.run(op, args | copied)

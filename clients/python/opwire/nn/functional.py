@@ -1,22 +1,29 @@
 """As `torch.nn.functional`."""
 
-from typing import TYPE_CHECKING
+import typing as _typing
 
-from opwire.ops.exponential import sigmoid
-from opwire.ops.nn import softmax
-from opwire.ops.trigonometric import tanh
-from opwire.remote.missing import missing
-from opwire.remote.tensor import Tensor
+from opwire.remote.missing import missing as _missing
 
-__all__ = ["relu", "sigmoid", "softmax", "tanh"]
-
-
-def relu(input: Tensor, inplace: bool = False) -> Tensor:
-    """Each element, or 0 where it is negative."""
-    return Tensor.relu_(input) if inplace else Tensor.relu(input)
-
-
-if not TYPE_CHECKING:
+if not _typing.TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
-        raise missing("torch.nn.functional", name, __all__)
+        raise _missing("torch.nn.functional", name, __all__)
+
+
+# Written by scripts/generate_bindings.py from here on.
+from opwire.ops._op import in_place as _in_place
+from opwire.ops.activation import (
+    softmax, relu,
+)
+from opwire.ops.exponential import (
+    sigmoid,
+)
+from opwire.ops.trigonometric import (
+    tanh,
+)
+
+relu_ = _in_place(relu)
+
+__all__ = [
+    "relu", "relu_", "sigmoid", "softmax", "tanh",
+]

@@ -2,15 +2,12 @@
 
 import functools
 import importlib
+import pkgutil
 from collections.abc import Mapping
+from pathlib import Path
 from types import MappingProxyType
 
 from opwire.ops._op import Op, definition_of
-
-FAMILIES = (
-    *("creation", "random", "arithmetic", "bitwise", "exponential", "trigonometric", "rounding"),
-    *("comparison", "reduction", "scan", "linalg", "shape", "indexing", "sorting", "nn"),
-)
 
 
 def _defined_in(module: str) -> dict[str, Op]:
@@ -20,7 +17,22 @@ def _defined_in(module: str) -> dict[str, Op]:
 
 @functools.cache
 def built_in() -> Mapping[str, Op]:
-    return {name: op for family in FAMILIES for name, op in _defined_in(family).items()}
+    """Each public module here but `types` is a family."""
+    modules = (module.name for module in pkgutil.iter_modules([str(Path(__file__).parent)]))
+    families = (name for name in modules if not name.startswith("_") and name != "types")
+    return {name: op for family in families for name, op in _defined_in(family).items()}
+
+
+@functools.cache
+def aliases() -> Mapping[str, str]:
+    """Torch's other names, those of in-place forms included, each with the name that it stands for."""
+    pairs = ((alias, op) for op in built_in().values() for alias in op.aliases)
+    return {alias + end: op.name + end for alias, op in pairs for end in ("", "_")[: 1 + op.has_in_place]}
+
+
+def own_name(name: str) -> str:
+    """The name itself, unless it is an alias."""
+    return aliases().get(name, name)
 
 
 @functools.cache
@@ -35,7 +47,7 @@ def plugin_functions() -> Mapping[str, object]:
         where = f"the opwire.ops entry point {entry.name} = {entry.value}"
         if op is None or op.name != entry.name:
             raise TypeError(f"{where} must be a function under @op, and have that op's name")
-        if op.name in built_in() or op.name in functions or not op.name.isidentifier():
+        if own_name(op.name) in built_in() or op.name in functions or not op.name.isidentifier():
             raise TypeError(f"{where} needs a name that is an identifier and that no other op has")
         if op.has_in_place or op.writes or "out" in op.params:
             raise TypeError(f"{where} cannot be in place or take `out`: a plugin's op returns new tensors")

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeVar, cast, get_type_hints
 
@@ -13,10 +13,13 @@ F = TypeVar("F", bound=Callable[..., Any])
 Rearrange = Callable[[tuple[Any, ...], dict[str, Any]], dict[str, Any] | None]
 
 # Other spellings that torch takes for a parameter.
-_SYNONYMS = {"axis": "dim", "keepdims": "keepdim", "self": "input", "values": "input"}
+_SYNONYMS = {"axis": "dim", "axis0": "dim0", "axis1": "dim1", "keepdims": "keepdim", "self": "input"}
 _OPERAND = frozenset({Accepts.FLOAT, Accepts.COMPLEX, Accepts.TENSOR})
 _UNSUPPORTED = ("layout", "pin_memory", "sparse_grad")
-_ELEMENTWISE_FAMILIES = ("arithmetic", "bitwise", "exponential", "trigonometric", "rounding", "comparison")
+_ELEMENTWISE_FAMILIES = (
+    *("arithmetic", "bitwise", "exponential", "trigonometric", "rounding", "comparison"),
+    *("special", "activation"),
+)
 _EXAMPLE_TENSORS = ([[0.5, -1.0], [0.25, 0.0]], [[2.0, 4.0], [-1.0, 3.0]], [[1.0, 0.0], [0.0, 1.0]])
 
 
@@ -26,11 +29,17 @@ class Op:
     family: str
     signature: Callable[..., Any]
     example_values: Mapping[str, Any] = field(default_factory=dict)
+    # Torch's other names for it, such as `arccos` or `special.erf`.
+    aliases: tuple[str, ...] = ()
+    # Torch's other spellings of its parameters, each with the declared name.
+    synonyms: Mapping[str, str] = field(default_factory=dict)
+    # Its operands broadcast, and it reads each element before it writes to that place.
+    elementwise: bool = False
     # Torch has a form `name_`, which writes its result into the first argument.
     has_in_place: bool = False
     # This form writes into its first argument.
     writes: bool = False
-    # A float argument can change the result's shape, as in `arange`.
+    # A number that stands where a float or a tensor may can change the result's shape, as in `arange`.
     sized_by_scalars: bool = False
     # Given the arguments, whether the tensors' values can change the result's shape.
     sized_by_values: Callable[[Mapping[str, Any]], bool] | None = None
@@ -72,10 +81,10 @@ class Op:
         returns = get_type_hints(self.signature).get("return")
         return returns if self.family == "plugin" and hasattr(returns, "_fields") else None
 
-    @property
-    def elementwise(self) -> bool:
-        """Its operands broadcast, and it reads each element before it writes to that place."""
-        return self.family in _ELEMENTWISE_FAMILIES
+    @functools.cached_property
+    def gives_bool(self) -> bool:
+        """Torch answers with a Python bool. Between the worker and the caller it is a 0-d tensor."""
+        return self.signature.__annotations__.get("return") is bool
 
     @property
     def doc(self) -> str:
@@ -90,9 +99,10 @@ class Op:
 
     def spelling_of(self, name: str) -> str:
         """The declared name for one of torch's other spellings."""
-        if name not in self.params and _SYNONYMS.get(name) in self.params:
-            return _SYNONYMS[name]
-        return name
+        if name in self.params:
+            return name
+        declared = self.synonyms.get(name) or _SYNONYMS.get(name)
+        return declared if declared in self.params else name
 
     def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
         """The arguments that were given, by name. Defaults stay out: they are torch's to apply."""
@@ -164,6 +174,9 @@ def op(
     name: str | None = None,
     *,
     example: Mapping[str, Any] | None = None,
+    aliases: Sequence[str] = (),
+    synonyms: Mapping[str, str] | None = None,
+    elementwise: bool | None = None,
     in_place: bool = False,
     writes: bool = False,
     sized_by_scalars: bool = False,
@@ -181,6 +194,9 @@ def op(
             family=module if built_in else "plugin",
             signature=signature,
             example_values=example or {},
+            aliases=tuple(aliases),
+            synonyms=synonyms or {},
+            elementwise=built_in and module in _ELEMENTWISE_FAMILIES if elementwise is None else elementwise,
             has_in_place=in_place,
             writes=writes,
             sized_by_scalars=sized_by_scalars,
@@ -200,5 +216,5 @@ def in_place(function: F) -> F:
         raise TypeError(f"{function.__name__} has no in-place form")
     call = _caller(definition.in_place)
     call.__name__ = call.__qualname__ = f"{function.__name__}_"
-    call.__doc__ = f"`{function.__name__}`, written into this tensor."
+    call.__doc__ = f"`{function.__name__}`, written into its first argument."
     return cast(F, call)

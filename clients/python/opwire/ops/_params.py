@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from types import NoneType, UnionType
 from typing import Any
 
-from opwire.ops.types import Device, DType, GeneratorBase, Index, TensorBase
+from opwire.ops.types import Device, DType, GeneratorBase, Index, TensorBase, Tensors
 
 
 class Accepts(enum.Enum):
@@ -21,6 +21,7 @@ class Accepts(enum.Enum):
     FLOAT = "a number"
     COMPLEX = "a complex number"
     INTS = "a list of integers"
+    INT_LISTS = "a list of lists of integers"
     FLOATS = "a list of numbers"
     STRING = "a string"
     DTYPE = "a dtype"
@@ -45,7 +46,12 @@ _FOR_CLASS: dict[type, Accepts] = {
     Device: Accepts.DEVICE,
     NoneType: Accepts.NONE,
 }
-_FOR_ITEM = {Accepts.TENSOR: Accepts.TENSORS, Accepts.INT: Accepts.INTS, Accepts.FLOAT: Accepts.FLOATS}
+_FOR_ITEM = {
+    Accepts.TENSOR: Accepts.TENSORS,
+    Accepts.INT: Accepts.INTS,
+    Accepts.FLOAT: Accepts.FLOATS,
+    Accepts.INTS: Accepts.INT_LISTS,
+}
 
 
 @dataclass(frozen=True)
@@ -110,6 +116,8 @@ def _accepts(hint: Any, where: str) -> Accepts:
     origin, args = typing.get_origin(hint), typing.get_args(hint)
     if hint == Index:
         return Accepts.INDEX
+    if hint == Tensors:
+        return Accepts.TENSORS
     if origin is typing.Literal and all(isinstance(choice, str) for choice in args):
         return Accepts.STRING
     if origin in (Sequence, list) and (item := _accepts(args[0], where)) in _FOR_ITEM:

@@ -13,7 +13,7 @@ def add(
     """`input + alpha * other`."""
 
 
-@op(in_place=True)
+@op(in_place=True, aliases=["subtract"])
 def sub(
     input: Tensor | Scalar, other: Tensor | Scalar, *, alpha: Scalar = 1, out: Tensor | None = None
 ) -> Tensor:
@@ -30,12 +30,12 @@ def rsub(
     """`other - alpha * input`."""
 
 
-@op(in_place=True)
+@op(in_place=True, aliases=["multiply"])
 def mul(input: Tensor | Scalar, other: Tensor | Scalar, *, out: Tensor | None = None) -> Tensor:
     """`input * other`."""
 
 
-@op(in_place=True)
+@op(in_place=True, aliases=["divide"])
 def div(
     input: Tensor | Scalar,
     other: Tensor | Scalar,
@@ -66,7 +66,7 @@ def pow(input: Tensor | Scalar, exponent: Tensor | Scalar, *, out: Tensor | None
     """`input` raised to `exponent`. One of the two must be a tensor."""
 
 
-@op(in_place=True)
+@op(in_place=True, aliases=["negative"])
 def neg(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """`-input`."""
 
@@ -81,7 +81,7 @@ def reciprocal(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """`1 / input`."""
 
 
-@op(in_place=True)
+@op(in_place=True, aliases=["absolute"])
 def abs(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The magnitude of each element; real for complex input."""
 
@@ -106,7 +106,7 @@ def minimum(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tenso
     """The smaller of each pair; NaN if either is."""
 
 
-@op(in_place=True, example={"min": 0.0, "max": 0.3})
+@op(in_place=True, example={"min": 0.0, "max": 0.3}, aliases=["clip"])
 def clamp(
     input: Tensor,
     min: Tensor | Real | None = None,

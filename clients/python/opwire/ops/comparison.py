@@ -11,27 +11,27 @@ def eq(input: Tensor, other: Tensor | Scalar, *, out: Tensor | None = None) -> T
     """`input == other`. NaN equals nothing."""
 
 
-@op(in_place=True)
+@op(in_place=True, aliases=["not_equal"])
 def ne(input: Tensor, other: Tensor | Scalar, *, out: Tensor | None = None) -> Tensor:
     """`input != other`."""
 
 
-@op(in_place=True)
+@op(in_place=True, aliases=["greater"])
 def gt(input: Tensor, other: Tensor | Real, *, out: Tensor | None = None) -> Tensor:
     """`input > other`."""
 
 
-@op(in_place=True)
+@op(in_place=True, aliases=["greater_equal"])
 def ge(input: Tensor, other: Tensor | Real, *, out: Tensor | None = None) -> Tensor:
     """`input >= other`."""
 
 
-@op(in_place=True)
+@op(in_place=True, aliases=["less"])
 def lt(input: Tensor, other: Tensor | Real, *, out: Tensor | None = None) -> Tensor:
     """`input < other`."""
 
 
-@op(in_place=True)
+@op(in_place=True, aliases=["less_equal"])
 def le(input: Tensor, other: Tensor | Real, *, out: Tensor | None = None) -> Tensor:
     """`input <= other`."""
 

@@ -14,7 +14,7 @@ def log(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The natural logarithm."""
 
 
-@op(in_place=True)
+@op(in_place=True, aliases=["special.log1p"])
 def log1p(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """`log(1 + input)`, accurate near zero."""
 
@@ -24,11 +24,11 @@ def sqrt(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The square root."""
 
 
-@op(in_place=True)
+@op(in_place=True, aliases=["special.erf"])
 def erf(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The error function."""
 
 
-@op(in_place=True)
+@op(in_place=True, aliases=["special.expit", "nn.functional.sigmoid"])
 def sigmoid(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """`1 / (1 + exp(-input))`."""

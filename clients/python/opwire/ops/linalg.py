@@ -4,7 +4,7 @@ from opwire.ops._op import op
 from opwire.ops.types import Tensor
 
 
-@op()
+@op(aliases=["linalg.matmul"])
 def matmul(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The matrix product. A 1-d operand is a vector, and leading dimensions broadcast as a batch."""
 

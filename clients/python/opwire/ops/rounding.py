@@ -4,7 +4,7 @@ from opwire.ops._op import op
 from opwire.ops.types import Tensor
 
 
-@op(in_place=True, example={"input": [-0.5, 0.5, 1.5, 2.5]})
+@op(in_place=True, example={"input": [-0.5, 0.5, 1.5, 2.5]}, aliases=["special.round"])
 def round(input: Tensor, *, decimals: int = 0, out: Tensor | None = None) -> Tensor:
     """The nearest number with `decimals` decimal places. Halves go to the even neighbour."""
 
@@ -19,6 +19,6 @@ def ceil(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Each element rounded up."""
 
 
-@op(in_place=True)
+@op(in_place=True, aliases=["fix"])
 def trunc(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Each element rounded towards zero."""

@@ -27,7 +27,7 @@ def contiguous(input: Tensor, *, memory_format: MemoryFormat = "contiguous_forma
     """`input` itself if it is laid out in order, else a copy that is."""
 
 
-@op(in_place=True, example={"dim0": 0, "dim1": 1})
+@op(in_place=True, example={"dim0": 0, "dim1": 1}, aliases=["swapdims", "swapaxes"])
 def transpose(input: Tensor, dim0: int, dim1: int) -> Tensor:
     """A view with two dimensions swapped."""
 
@@ -57,7 +57,7 @@ def unfold(input: Tensor, dimension: int, size: int, step: int) -> Tensor:
     """A view of the windows of `size` elements, `step` apart. Each window lies along a new last dimension."""
 
 
-@op(example={"tensors": [[1, 2], [3]]})
+@op(example={"tensors": [[1, 2], [3]]}, aliases=["concat", "concatenate"])
 def cat(tensors: Sequence[Tensor], dim: int = 0, *, out: Tensor | None = None) -> Tensor:
     """The tensors joined along a dimension that they have."""
 

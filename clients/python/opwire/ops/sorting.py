@@ -39,7 +39,7 @@ def topk(
     """The `k` largest or smallest values, and where each came from."""
 
 
-@op(example={"sorted_sequence": [1, 3, 5, 7], "input": [3, 6], "side": "right"})
+@op(example={"sorted_sequence": [1, 3, 5, 7], "input": [3, 6], "side": "right"}, synonyms={"values": "input"})
 def searchsorted(
     sorted_sequence: Tensor,
     input: Tensor | Real,

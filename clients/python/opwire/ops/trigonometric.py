@@ -19,22 +19,22 @@ def tan(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The tangent."""
 
 
-@op(in_place=True)
+@op(in_place=True, aliases=["arcsin"])
 def asin(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The inverse sine."""
 
 
-@op(in_place=True)
+@op(in_place=True, aliases=["arccos"])
 def acos(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The inverse cosine."""
 
 
-@op(in_place=True)
+@op(in_place=True, aliases=["arctan"])
 def atan(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The inverse tangent."""
 
 
-@op(in_place=True)
+@op(in_place=True, aliases=["arctan2"])
 def atan2(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The angle of the point (`other`, `input`), from -pi to pi."""
 
@@ -49,21 +49,21 @@ def cosh(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The hyperbolic cosine."""
 
 
-@op(in_place=True)
+@op(in_place=True, aliases=["nn.functional.tanh"])
 def tanh(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The hyperbolic tangent."""
 
 
-@op(in_place=True)
+@op(in_place=True, aliases=["arcsinh"])
 def asinh(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The inverse hyperbolic sine."""
 
 
-@op(in_place=True, example={"input": [1.0, 2.0, 10.0]})
+@op(in_place=True, example={"input": [1.0, 2.0, 10.0]}, aliases=["arccosh"])
 def acosh(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The inverse hyperbolic cosine."""
 
 
-@op(in_place=True)
+@op(in_place=True, aliases=["arctanh"])
 def atanh(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The inverse hyperbolic tangent."""

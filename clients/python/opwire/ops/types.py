@@ -17,6 +17,7 @@ __all__ = [
     "Real",
     "Scalar",
     "Tensor",
+    "Tensors",
     "ValuesIndices",
 ]
 
@@ -77,4 +78,6 @@ Scalar: TypeAlias = bool | int | float | complex
 Ints: TypeAlias = int | Sequence[int]
 DeviceLike: TypeAlias = Device | str
 Index: TypeAlias = Annotated[Any, "index"]
+# Before `*more: Tensor`: a list of tensors, which may also be given one by one.
+Tensors: TypeAlias = Annotated[Tensor | Sequence[Tensor], "tensors"]
 MemoryFormat: TypeAlias = Literal["preserve_format", "contiguous_format", "channels_last", "channels_last_3d"]

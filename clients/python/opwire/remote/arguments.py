@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -61,6 +62,8 @@ def _argument(param: Param, value: Any, upload: Upload) -> Any:
             return value
     elif isinstance(value, Tensor) and (Accepts.TENSOR in accepts or Accepts.COMPLEX in accepts):
         return value
+    elif isinstance(value, Tensor) and Accepts.TENSORS in accepts and param.variadic:
+        return [value]
     else:
         number = _number(value)
         if not accepts.isdisjoint(_NUMBER_KINDS.values()):  # which kinds go together is torch's to say
@@ -80,15 +83,16 @@ def _number(value: Any) -> Any:
 
 
 def _sequence(param: Param, items: Any) -> list[Any]:
-    if Accepts.TENSORS in param.accepts:
-        if all(isinstance(item, Tensor) or item is None for item in items):
-            return list(items)
-    elif Accepts.INTS in param.accepts:
-        try:
+    accepts = param.accepts
+    if Accepts.TENSORS in accepts and all(isinstance(item, Tensor) or item is None for item in items):
+        return list(items)
+    with suppress(TypeError):
+        if Accepts.INTS in accepts:
             return [operator.index(item) for item in items]
-        except TypeError:
-            pass
-    elif Accepts.FLOATS in param.accepts:
+    with suppress(TypeError):
+        if Accepts.INT_LISTS in accepts:
+            return [tuple(map(operator.index, row)) for row in items]
+    if Accepts.FLOATS in accepts:
         return [float(_number(item)) for item in items]
     raise _MismatchError
 

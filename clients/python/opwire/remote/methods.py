@@ -1,208 +1,12 @@
-"""Each op as a method of Tensor. They are written out so that editors and mypy see them."""
+"""Each op as a method of Tensor."""
 
-from opwire.ops import (
-    _methods,
-    arithmetic,
-    bitwise,
-    comparison,
-    exponential,
-    indexing,
-    linalg,
-    nn,
-    random,
-    reduction,
-    rounding,
-    scan,
-    shape,
-    sorting,
-    trigonometric,
-)
+from opwire.ops import _methods
 from opwire.ops._op import in_place
 from opwire.ops.types import TensorBase
 
 
-class OpMethods(TensorBase):
+class WritingMethods(TensorBase):
     __slots__ = ()
-
-    bernoulli = random.bernoulli
-
-    add = arithmetic.add
-    add_ = in_place(arithmetic.add)
-    sub = arithmetic.sub
-    sub_ = in_place(arithmetic.sub)
-    mul = arithmetic.mul
-    mul_ = in_place(arithmetic.mul)
-    div = arithmetic.div
-    div_ = in_place(arithmetic.div)
-    floor_divide = arithmetic.floor_divide
-    floor_divide_ = in_place(arithmetic.floor_divide)
-    remainder = arithmetic.remainder
-    remainder_ = in_place(arithmetic.remainder)
-    fmod = arithmetic.fmod
-    fmod_ = in_place(arithmetic.fmod)
-    pow = arithmetic.pow
-    pow_ = in_place(arithmetic.pow)
-    neg = arithmetic.neg
-    neg_ = in_place(arithmetic.neg)
-    positive = arithmetic.positive
-    reciprocal = arithmetic.reciprocal
-    reciprocal_ = in_place(arithmetic.reciprocal)
-    abs = arithmetic.abs
-    abs_ = in_place(arithmetic.abs)
-    sign = arithmetic.sign
-    sign_ = in_place(arithmetic.sign)
-    copysign = arithmetic.copysign
-    copysign_ = in_place(arithmetic.copysign)
-    maximum = arithmetic.maximum
-    minimum = arithmetic.minimum
-    clamp = arithmetic.clamp
-    clamp_ = in_place(arithmetic.clamp)
-    clamp_min = arithmetic.clamp_min
-    clamp_min_ = in_place(arithmetic.clamp_min)
-    clamp_max = arithmetic.clamp_max
-    clamp_max_ = in_place(arithmetic.clamp_max)
-
-    bitwise_and = bitwise.bitwise_and
-    bitwise_and_ = in_place(bitwise.bitwise_and)
-    bitwise_or = bitwise.bitwise_or
-    bitwise_or_ = in_place(bitwise.bitwise_or)
-    bitwise_xor = bitwise.bitwise_xor
-    bitwise_xor_ = in_place(bitwise.bitwise_xor)
-    bitwise_not = bitwise.bitwise_not
-    bitwise_not_ = in_place(bitwise.bitwise_not)
-    bitwise_left_shift = bitwise.bitwise_left_shift
-    bitwise_left_shift_ = in_place(bitwise.bitwise_left_shift)
-    bitwise_right_shift = bitwise.bitwise_right_shift
-    bitwise_right_shift_ = in_place(bitwise.bitwise_right_shift)
-
-    exp = exponential.exp
-    exp_ = in_place(exponential.exp)
-    log = exponential.log
-    log_ = in_place(exponential.log)
-    log1p = exponential.log1p
-    log1p_ = in_place(exponential.log1p)
-    sqrt = exponential.sqrt
-    sqrt_ = in_place(exponential.sqrt)
-    erf = exponential.erf
-    erf_ = in_place(exponential.erf)
-    sigmoid = exponential.sigmoid
-    sigmoid_ = in_place(exponential.sigmoid)
-
-    sin = trigonometric.sin
-    sin_ = in_place(trigonometric.sin)
-    cos = trigonometric.cos
-    cos_ = in_place(trigonometric.cos)
-    tan = trigonometric.tan
-    tan_ = in_place(trigonometric.tan)
-    asin = trigonometric.asin
-    asin_ = in_place(trigonometric.asin)
-    acos = trigonometric.acos
-    acos_ = in_place(trigonometric.acos)
-    atan = trigonometric.atan
-    atan_ = in_place(trigonometric.atan)
-    atan2 = trigonometric.atan2
-    atan2_ = in_place(trigonometric.atan2)
-    sinh = trigonometric.sinh
-    sinh_ = in_place(trigonometric.sinh)
-    cosh = trigonometric.cosh
-    cosh_ = in_place(trigonometric.cosh)
-    tanh = trigonometric.tanh
-    tanh_ = in_place(trigonometric.tanh)
-    asinh = trigonometric.asinh
-    asinh_ = in_place(trigonometric.asinh)
-    acosh = trigonometric.acosh
-    acosh_ = in_place(trigonometric.acosh)
-    atanh = trigonometric.atanh
-    atanh_ = in_place(trigonometric.atanh)
-
-    round = rounding.round
-    round_ = in_place(rounding.round)
-    floor = rounding.floor
-    floor_ = in_place(rounding.floor)
-    ceil = rounding.ceil
-    ceil_ = in_place(rounding.ceil)
-    trunc = rounding.trunc
-    trunc_ = in_place(rounding.trunc)
-
-    eq = comparison.eq
-    eq_ = in_place(comparison.eq)
-    ne = comparison.ne
-    ne_ = in_place(comparison.ne)
-    gt = comparison.gt
-    gt_ = in_place(comparison.gt)
-    ge = comparison.ge
-    ge_ = in_place(comparison.ge)
-    lt = comparison.lt
-    lt_ = in_place(comparison.lt)
-    le = comparison.le
-    le_ = in_place(comparison.le)
-    isnan = comparison.isnan
-    isinf = comparison.isinf
-    isfinite = comparison.isfinite
-    isposinf = comparison.isposinf
-    isneginf = comparison.isneginf
-    logical_and = comparison.logical_and
-    logical_and_ = in_place(comparison.logical_and)
-    logical_or = comparison.logical_or
-    logical_or_ = in_place(comparison.logical_or)
-    logical_not = comparison.logical_not
-    logical_not_ = in_place(comparison.logical_not)
-
-    sum = reduction.sum
-    mean = reduction.mean
-    prod = reduction.prod
-    max = reduction.max
-    min = reduction.min
-    amax = reduction.amax
-    amin = reduction.amin
-    argmax = reduction.argmax
-    argmin = reduction.argmin
-    all = reduction.all
-    any = reduction.any
-
-    cumsum = scan.cumsum
-    cumsum_ = in_place(scan.cumsum)
-    cumprod = scan.cumprod
-    cumprod_ = in_place(scan.cumprod)
-    cummax = scan.cummax
-    cummin = scan.cummin
-
-    matmul = linalg.matmul
-    cross = linalg.cross
-
-    reshape = shape.reshape
-    view = shape.view
-    contiguous = shape.contiguous
-    transpose = shape.transpose
-    transpose_ = in_place(shape.transpose)
-    permute = shape.permute
-    flip = shape.flip
-    expand = shape.expand
-    repeat = shape.repeat
-    unfold = shape.unfold
-    unbind = shape.unbind
-    squeeze = shape.squeeze
-    squeeze_ = in_place(shape.squeeze)
-    unsqueeze = shape.unsqueeze
-    unsqueeze_ = in_place(shape.unsqueeze)
-    clone = shape.clone
-
-    gather = indexing.gather
-    scatter_add = indexing.scatter_add
-    scatter_add_ = in_place(indexing.scatter_add)
-    index_select = indexing.index_select
-    index_add = indexing.index_add
-    index_add_ = in_place(indexing.index_add)
-    masked_fill = indexing.masked_fill
-    masked_fill_ = in_place(indexing.masked_fill)
-
-    sort = sorting.sort
-    argsort = sorting.argsort
-    topk = sorting.topk
-
-    softmax = nn.softmax
-    relu = nn.relu
-    relu_ = in_place(nn.relu)
 
     copy_ = _methods.copy_
     fill_ = _methods.fill_
@@ -210,3 +14,225 @@ class OpMethods(TensorBase):
     uniform_ = _methods.uniform_
     normal_ = _methods.normal_
     bernoulli_ = _methods.bernoulli_
+
+
+# Written by scripts/generate_bindings.py from here on.
+from opwire.ops import (
+    activation as _activation, arithmetic as _arithmetic, bitwise as _bitwise, comparison as _comparison,
+    exponential as _exponential, indexing as _indexing, linalg as _linalg, random as _random,
+    reduction as _reduction, rounding as _rounding, scan as _scan, shape as _shape, sorting as _sorting,
+    trigonometric as _trigonometric,
+)
+
+
+class OpMethods(WritingMethods):
+    __slots__ = ()
+
+    softmax = _activation.softmax
+    relu = _activation.relu
+    relu_ = in_place(_activation.relu)
+    add = _arithmetic.add
+    add_ = in_place(_arithmetic.add)
+    sub = _arithmetic.sub
+    sub_ = in_place(_arithmetic.sub)
+    subtract = _arithmetic.sub
+    subtract_ = in_place(_arithmetic.sub)
+    mul = _arithmetic.mul
+    mul_ = in_place(_arithmetic.mul)
+    multiply = _arithmetic.mul
+    multiply_ = in_place(_arithmetic.mul)
+    div = _arithmetic.div
+    div_ = in_place(_arithmetic.div)
+    divide = _arithmetic.div
+    divide_ = in_place(_arithmetic.div)
+    floor_divide = _arithmetic.floor_divide
+    floor_divide_ = in_place(_arithmetic.floor_divide)
+    remainder = _arithmetic.remainder
+    remainder_ = in_place(_arithmetic.remainder)
+    fmod = _arithmetic.fmod
+    fmod_ = in_place(_arithmetic.fmod)
+    pow = _arithmetic.pow
+    pow_ = in_place(_arithmetic.pow)
+    neg = _arithmetic.neg
+    neg_ = in_place(_arithmetic.neg)
+    negative = _arithmetic.neg
+    negative_ = in_place(_arithmetic.neg)
+    positive = _arithmetic.positive
+    reciprocal = _arithmetic.reciprocal
+    reciprocal_ = in_place(_arithmetic.reciprocal)
+    abs = _arithmetic.abs
+    abs_ = in_place(_arithmetic.abs)
+    absolute = _arithmetic.abs
+    absolute_ = in_place(_arithmetic.abs)
+    sign = _arithmetic.sign
+    sign_ = in_place(_arithmetic.sign)
+    copysign = _arithmetic.copysign
+    copysign_ = in_place(_arithmetic.copysign)
+    maximum = _arithmetic.maximum
+    minimum = _arithmetic.minimum
+    clamp = _arithmetic.clamp
+    clamp_ = in_place(_arithmetic.clamp)
+    clip = _arithmetic.clamp
+    clip_ = in_place(_arithmetic.clamp)
+    clamp_min = _arithmetic.clamp_min
+    clamp_min_ = in_place(_arithmetic.clamp_min)
+    clamp_max = _arithmetic.clamp_max
+    clamp_max_ = in_place(_arithmetic.clamp_max)
+    bitwise_and = _bitwise.bitwise_and
+    bitwise_and_ = in_place(_bitwise.bitwise_and)
+    bitwise_or = _bitwise.bitwise_or
+    bitwise_or_ = in_place(_bitwise.bitwise_or)
+    bitwise_xor = _bitwise.bitwise_xor
+    bitwise_xor_ = in_place(_bitwise.bitwise_xor)
+    bitwise_not = _bitwise.bitwise_not
+    bitwise_not_ = in_place(_bitwise.bitwise_not)
+    bitwise_left_shift = _bitwise.bitwise_left_shift
+    bitwise_left_shift_ = in_place(_bitwise.bitwise_left_shift)
+    bitwise_right_shift = _bitwise.bitwise_right_shift
+    bitwise_right_shift_ = in_place(_bitwise.bitwise_right_shift)
+    eq = _comparison.eq
+    eq_ = in_place(_comparison.eq)
+    ne = _comparison.ne
+    ne_ = in_place(_comparison.ne)
+    not_equal = _comparison.ne
+    not_equal_ = in_place(_comparison.ne)
+    gt = _comparison.gt
+    gt_ = in_place(_comparison.gt)
+    greater = _comparison.gt
+    greater_ = in_place(_comparison.gt)
+    ge = _comparison.ge
+    ge_ = in_place(_comparison.ge)
+    greater_equal = _comparison.ge
+    greater_equal_ = in_place(_comparison.ge)
+    lt = _comparison.lt
+    lt_ = in_place(_comparison.lt)
+    less = _comparison.lt
+    less_ = in_place(_comparison.lt)
+    le = _comparison.le
+    le_ = in_place(_comparison.le)
+    less_equal = _comparison.le
+    less_equal_ = in_place(_comparison.le)
+    isnan = _comparison.isnan
+    isinf = _comparison.isinf
+    isfinite = _comparison.isfinite
+    isposinf = _comparison.isposinf
+    isneginf = _comparison.isneginf
+    logical_and = _comparison.logical_and
+    logical_and_ = in_place(_comparison.logical_and)
+    logical_or = _comparison.logical_or
+    logical_or_ = in_place(_comparison.logical_or)
+    logical_not = _comparison.logical_not
+    logical_not_ = in_place(_comparison.logical_not)
+    exp = _exponential.exp
+    exp_ = in_place(_exponential.exp)
+    log = _exponential.log
+    log_ = in_place(_exponential.log)
+    log1p = _exponential.log1p
+    log1p_ = in_place(_exponential.log1p)
+    sqrt = _exponential.sqrt
+    sqrt_ = in_place(_exponential.sqrt)
+    erf = _exponential.erf
+    erf_ = in_place(_exponential.erf)
+    sigmoid = _exponential.sigmoid
+    sigmoid_ = in_place(_exponential.sigmoid)
+    gather = _indexing.gather
+    scatter_add = _indexing.scatter_add
+    scatter_add_ = in_place(_indexing.scatter_add)
+    index_select = _indexing.index_select
+    index_add = _indexing.index_add
+    index_add_ = in_place(_indexing.index_add)
+    masked_fill = _indexing.masked_fill
+    masked_fill_ = in_place(_indexing.masked_fill)
+    matmul = _linalg.matmul
+    cross = _linalg.cross
+    bernoulli = _random.bernoulli
+    sum = _reduction.sum
+    mean = _reduction.mean
+    prod = _reduction.prod
+    max = _reduction.max
+    min = _reduction.min
+    amax = _reduction.amax
+    amin = _reduction.amin
+    argmax = _reduction.argmax
+    argmin = _reduction.argmin
+    all = _reduction.all
+    any = _reduction.any
+    round = _rounding.round
+    round_ = in_place(_rounding.round)
+    floor = _rounding.floor
+    floor_ = in_place(_rounding.floor)
+    ceil = _rounding.ceil
+    ceil_ = in_place(_rounding.ceil)
+    trunc = _rounding.trunc
+    trunc_ = in_place(_rounding.trunc)
+    fix = _rounding.trunc
+    fix_ = in_place(_rounding.trunc)
+    cumsum = _scan.cumsum
+    cumsum_ = in_place(_scan.cumsum)
+    cumprod = _scan.cumprod
+    cumprod_ = in_place(_scan.cumprod)
+    cummax = _scan.cummax
+    cummin = _scan.cummin
+    reshape = _shape.reshape
+    view = _shape.view
+    contiguous = _shape.contiguous
+    transpose = _shape.transpose
+    transpose_ = in_place(_shape.transpose)
+    swapdims = _shape.transpose
+    swapdims_ = in_place(_shape.transpose)
+    swapaxes = _shape.transpose
+    swapaxes_ = in_place(_shape.transpose)
+    permute = _shape.permute
+    flip = _shape.flip
+    expand = _shape.expand
+    repeat = _shape.repeat
+    unfold = _shape.unfold
+    unbind = _shape.unbind
+    squeeze = _shape.squeeze
+    squeeze_ = in_place(_shape.squeeze)
+    unsqueeze = _shape.unsqueeze
+    unsqueeze_ = in_place(_shape.unsqueeze)
+    clone = _shape.clone
+    sort = _sorting.sort
+    argsort = _sorting.argsort
+    topk = _sorting.topk
+    sin = _trigonometric.sin
+    sin_ = in_place(_trigonometric.sin)
+    cos = _trigonometric.cos
+    cos_ = in_place(_trigonometric.cos)
+    tan = _trigonometric.tan
+    tan_ = in_place(_trigonometric.tan)
+    asin = _trigonometric.asin
+    asin_ = in_place(_trigonometric.asin)
+    arcsin = _trigonometric.asin
+    arcsin_ = in_place(_trigonometric.asin)
+    acos = _trigonometric.acos
+    acos_ = in_place(_trigonometric.acos)
+    arccos = _trigonometric.acos
+    arccos_ = in_place(_trigonometric.acos)
+    atan = _trigonometric.atan
+    atan_ = in_place(_trigonometric.atan)
+    arctan = _trigonometric.atan
+    arctan_ = in_place(_trigonometric.atan)
+    atan2 = _trigonometric.atan2
+    atan2_ = in_place(_trigonometric.atan2)
+    arctan2 = _trigonometric.atan2
+    arctan2_ = in_place(_trigonometric.atan2)
+    sinh = _trigonometric.sinh
+    sinh_ = in_place(_trigonometric.sinh)
+    cosh = _trigonometric.cosh
+    cosh_ = in_place(_trigonometric.cosh)
+    tanh = _trigonometric.tanh
+    tanh_ = in_place(_trigonometric.tanh)
+    asinh = _trigonometric.asinh
+    asinh_ = in_place(_trigonometric.asinh)
+    arcsinh = _trigonometric.asinh
+    arcsinh_ = in_place(_trigonometric.asinh)
+    acosh = _trigonometric.acosh
+    acosh_ = in_place(_trigonometric.acosh)
+    arccosh = _trigonometric.acosh
+    arccosh_ = in_place(_trigonometric.acosh)
+    atanh = _trigonometric.atanh
+    atanh_ = in_place(_trigonometric.atanh)
+    arctanh = _trigonometric.atanh
+    arctanh_ = in_place(_trigonometric.atanh)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from opwire.ops._catalogue import session_ops
+from opwire.ops._catalogue import own_name, session_ops
 from opwire.ops._op import Op, dispatch_to
 from opwire.ops.types import Device, DeviceLike, DType, GeneratorBase
 from opwire.remote import arguments, literals, shortcuts
@@ -112,7 +112,7 @@ class Session:
 
     def call(self, name: str, /, *args: Any, **kwargs: Any) -> Any:
         """Run an op by its name in the catalogue, in this session."""
-        op = session_ops().get(name)
+        op = session_ops().get(own_name(name))
         if op is None:
             raise NotImplementedError(f"opwire has no op {name!r}{did_you_mean(name, session_ops())}")
         return self._run(op, op.bind(args, kwargs))
@@ -184,7 +184,8 @@ class Session:
         normal = arguments.normalize(op, given, upload)
         # A shortcut sends the arguments as they were given.
         is_plain = shortcut_key is not None and all(normal.get(name) is it for name, it in given.items())
-        return self._executor.call(op, normal, shortcut_key=shortcut_key if is_plain else None)
+        result = self._executor.call(op, normal, shortcut_key=shortcut_key if is_plain else None)
+        return bool(result) if op.gives_bool else result
 
 
 def connect(

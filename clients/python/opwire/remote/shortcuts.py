@@ -43,7 +43,13 @@ def shortcut_for(op: Op, kind: "Kind", tensors: list[Tensor], records_a_write: b
     """None unless the call makes one tensor or gives back its first, and changes the metadata of none."""
     if kind.serial is None or kind.outcome.fields is not None or kind.outcome.watched or records_a_write:
         return None
-    if op.name not in session_ops() or op.family == "plugin" or op.sized_by_values or op.rearrange:
+    if (
+        op.name not in session_ops()
+        or op.family == "plugin"
+        or op.sized_by_values
+        or op.rearrange
+        or op.gives_bool
+    ):
         return None
     (output,) = kind.outcome.outputs
     if output is None or (output.meta.is_view and output.same_as is None and len(tensors) > 1):

@@ -36,11 +36,18 @@ class LimitError(RuntimeError):
     __module__ = "opwire"
 
 
+class LinAlgError(RuntimeError):
+    """A matrix lacks what the op needs of it, as `torch.linalg.LinAlgError`."""
+
+    __module__ = "opwire.linalg"
+
+
 # Subclasses come before their bases.
 _PORTABLE: tuple[type[Exception], ...] = (
     RefusedError,
     UnknownHandleError,
     LimitError,
+    LinAlgError,
     NotImplementedError,
     RuntimeError,
     IndexError,

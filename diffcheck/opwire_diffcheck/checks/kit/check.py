@@ -67,6 +67,10 @@ class Check:
     gradient: "Check | None" = None
     """The check of this op's gradient. Its calls have the keyword `cotangents`, a tuple with an array or None
     for each output. Its answer has a gradient for each float tensor among the arguments, in order."""
+    by_differences: bool = False
+    """This gradient comes from finite differences, and not from a formula."""
+    takes_out: Callable[[Call], bool] = lambda _: True
+    """Whether torch's overload for this call has the `out` that the op's signature shows."""
     follows_torch: bool = True
     """False once a target's convention has replaced the op's definition."""
 
@@ -76,12 +80,15 @@ class Check:
 
 
 def check(
-    *inputs: Inputs, dtypes: Sequence[DType] = ALL, op: str | None = None
+    *inputs: Inputs,
+    dtypes: Sequence[DType] = ALL,
+    op: str | None = None,
+    takes_out: Callable[[Call], bool] = lambda _: True,
 ) -> Callable[[Reference], Check]:
     """Makes a check of a reference. The function names the op, and its module names the family."""
 
     def make(reference: Reference) -> Check:
         family = reference.__module__.rpartition(".")[2]
-        return Check(op or reference.__name__, family, reference, inputs, tuple(dtypes))
+        return Check(op or reference.__name__, family, reference, inputs, tuple(dtypes), takes_out=takes_out)
 
     return make

@@ -1,7 +1,7 @@
 """What a reference returns: the right answers to one call."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self, TypeAlias
 
 from opwire_diffcheck.checks.kit.dtypes import Array, DType, Shape
@@ -56,6 +56,8 @@ class Property:
     shape: Shape
     claims: Mapping[str, Test]
     """By name. The name of a claim that fails becomes the finding's cause."""
+    joint: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
+    """Claims that take every output of the call, widened: that factors multiply to the input, say."""
 
 
 Output: TypeAlias = Expected | Property | Array

@@ -11,7 +11,19 @@ import numpy as np
 from opwire_diffcheck.checks.kit.bounds import gamma
 from opwire_diffcheck.checks.kit.check import Aspect, Call, Check, Inputs
 from opwire_diffcheck.checks.kit.draw import Draw
-from opwire_diffcheck.checks.kit.dtypes import FLOATS, Array, DType, Shape, format_of, round_to, ulp, widen
+from opwire_diffcheck.checks.kit.dtypes import (
+    FLOATS,
+    INEXACT,
+    Array,
+    DType,
+    Shape,
+    format_of,
+    from_parts,
+    is_complex,
+    round_to,
+    ulp,
+    widen,
+)
 from opwire_diffcheck.checks.kit.expected import Expected, Output
 from opwire_diffcheck.checks.kit.steps import coarsest, step_roundoff
 
@@ -30,7 +42,9 @@ class Gradient(Expected):
         return replace(cls(**vars(expected)), parameter=parameter)
 
 
-def gradient(forward: Check, *inputs: Inputs) -> Callable[[Callable[..., Any]], Check]:
+def gradient(
+    forward: Check, *inputs: Inputs, dtypes: Sequence[DType] = FLOATS
+) -> Callable[[Callable[..., Any]], Check]:
     """Gives `forward` a gradient, tried on `inputs` or else on its own.
 
     The function takes the first output's cotangent and then the op's parameters. It returns what is expected
@@ -42,12 +56,14 @@ def gradient(forward: Check, *inputs: Inputs) -> Callable[[Callable[..., Any]], 
             answer = product(cotangents[0], *call.args, **call.kwargs)
             return answer if isinstance(answer, tuple) else [answer]
 
-        return with_pullback(forward, pullback, inputs)
+        return with_pullback(forward, pullback, inputs, dtypes)
 
     return declare
 
 
-def with_pullback(forward: Check, pullback: Pullback, inputs: Sequence[Inputs]) -> Check:
+def with_pullback(
+    forward: Check, pullback: Pullback, inputs: Sequence[Inputs], dtypes: Sequence[DType] = FLOATS
+) -> Check:
     def reference(*args: Any, cotangents: Cotangents, **kwargs: Any) -> tuple[Gradient, ...]:
         call = Call(*args, **kwargs)
         pairs = zip(pullback(call, cotangents), float_tensors(forward, call), strict=True)
@@ -57,13 +73,14 @@ def with_pullback(forward: Check, pullback: Pullback, inputs: Sequence[Inputs]) 
     extra = inspect.Parameter("cotangents", inspect.Parameter.KEYWORD_ONLY)
     vars(reference)["__signature__"] = signature.replace(parameters=[*signature.parameters.values(), extra])
     weighted = tuple(partial(_with_cotangents, forward, each) for each in inputs or forward.inputs)
-    dtypes = tuple(dtype for dtype in forward.dtypes if dtype in FLOATS)
-    check = Check(forward.op, forward.family, reference, weighted, dtypes, Aspect.GRADIENT)
+    shared = tuple(dtype for dtype in forward.dtypes if dtype in dtypes)
+    check = Check(forward.op, forward.family, reference, weighted, shared, Aspect.GRADIENT)
     return replace(forward, gradient=check)
 
 
 def is_float_tensor(value: Any) -> bool:
-    return isinstance(value, np.ndarray) and value.dtype in FLOATS
+    """Real or complex."""
+    return isinstance(value, np.ndarray) and value.dtype in INEXACT
 
 
 def float_tensors(forward: Check, call: Call) -> list[tuple[str, Array]]:
@@ -86,17 +103,25 @@ def values_of(output: Output) -> Array:
 
 
 def _with_cotangents(forward: Check, inputs: Inputs, draw: Draw) -> Iterator[Call]:
+    """A generator may give its own, with None for an output that is to be left out."""
     for call in inputs(draw):
-        outputs = outputs_of(forward, call)
-        yield call.given(cotangents=tuple(_cotangent(draw, output) for output in outputs))
+        if "cotangents" in call.kwargs:
+            yield call
+        else:
+            outputs = outputs_of(forward, call)
+            yield call.given(cotangents=tuple(some_cotangent(draw, it.dtype, it.shape) for it in outputs))
 
 
-def _cotangent(draw: Draw, output: Output) -> Array | None:
+def some_cotangent(draw: Draw, dtype: DType, shape: Shape) -> Array | None:
     """Of either sign, and from 1 to 2 in size: it can bring no derivative back into the dtype's range."""
-    if output.dtype not in FLOATS:
+    if dtype not in INEXACT:
         return None
-    sizes = draw.rng.uniform(1, 2, output.shape)
-    return draw.laid_out(round_to(np.where(draw.mask(*output.shape), sizes, -sizes), output.dtype))
+
+    def part() -> Array:
+        sizes = draw.rng.uniform(1, 2, shape)
+        return np.where(draw.mask(*shape), sizes, -sizes)
+
+    return draw.laid_out(round_to(from_parts(part(), part()) if is_complex(dtype) else part(), dtype))
 
 
 def within(value: Any, error: Any, tensor: Array) -> Expected:
@@ -104,7 +129,9 @@ def within(value: Any, error: Any, tensor: Array) -> Expected:
     value, error = (np.broadcast_to(widen(each), tensor.shape) for each in (value, error))
     # The far end of the bound may lie among coarser numbers than `value` does.
     error = error + (ulp(np.abs(value) + error, tensor.dtype) - ulp(value, tensor.dtype)) / 2
-    expected = Expected(value, tensor.dtype, np.where(error > 0, 0.5, 0.0), error)
+    expected = Expected(
+        value, tensor.dtype, np.where(error > 0, 0.75 if is_complex(tensor.dtype) else 0.5, 0.0), error
+    )
     return expected.either_zero().unspecified(~np.isfinite(value))
 
 

@@ -1,26 +1,11 @@
-"""Each op that does arithmetic, once more: in mpmath, sharing nothing with NumPy's kernels or the references.
+"""The core ops."""
 
-A definition takes the op's parameters, with a tensor as one number if it is elementwise and otherwise as an
-array of numbers. It raises ArithmeticError where it has nothing to say.
-"""
-
-import math
 import operator
-from collections.abc import Callable
 from typing import Any
 
-import mpmath  # type: ignore[import-untyped]
 import numpy as np
 
-mp = mpmath.mp.clone()
-# Enough to add the smallest float64 to the largest, so sums and remainders are exact.
-mp.prec = 2200
-
-Definition = Callable[..., Any]
-
-
-def _trunc(x: Any) -> Any:
-    return mp.sign(x) * mp.floor(abs(x))
+from opwire_diffcheck.arbiter.numbers import Definition, mp, of_input, of_two, trunc
 
 
 def _round(input: Any, decimals: int = 0) -> Any:
@@ -32,7 +17,7 @@ def _round(input: Any, decimals: int = 0) -> Any:
 def _div(input: Any, other: Any, rounding_mode: str | None = None) -> Any:
     if rounding_mode == "trunc" and not (mp.isint(input) and mp.isint(other) and abs(input) < 2**53):
         raise ArithmeticError("it is defined on the rounded quotient")
-    return {None: lambda q: q, "floor": mp.floor, "trunc": _trunc}[rounding_mode](input / other)
+    return {None: lambda q: q, "floor": mp.floor, "trunc": trunc}[rounding_mode](input / other)
 
 
 def _pow(input: Any, exponent: Any) -> Any:
@@ -52,37 +37,29 @@ def _clamp(input: Any, min: Any = None, max: Any = None) -> Any:
     return raised if max is None or raised < max else max
 
 
-def _of_input(function: Definition) -> Definition:
-    return lambda input: function(input)
-
-
-def _of_two(function: Definition) -> Definition:
-    return lambda input, other: function(input, other)
-
-
 _SAME_NAME = "exp log log1p sqrt erf sigmoid sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh"
 ELEMENTWISE: dict[str, Definition] = {
-    **{name: _of_input(getattr(mp, name)) for name in (*_SAME_NAME.split(), "floor", "ceil", "sign")},
-    **{name: _of_two(getattr(operator, name)) for name in ("mul", "eq", "ne", "gt", "ge", "lt", "le")},
+    **{name: of_input(getattr(mp, name)) for name in (*_SAME_NAME.split(), "floor", "ceil", "sign")},
+    **{name: of_two(getattr(operator, name)) for name in ("mul", "eq", "ne", "gt", "ge", "lt", "le")},
     "add": lambda input, other, alpha=1: input + alpha * other,
     "sub": lambda input, other, alpha=1: input - alpha * other,
     "rsub": lambda input, other, alpha=1: other - alpha * input,
     "div": _div,
     "floor_divide": lambda input, other: mp.floor(input / other),
     "remainder": lambda input, other: input - other * mp.floor(input / other),
-    "fmod": lambda input, other: input - other * _trunc(input / other),
+    "fmod": lambda input, other: input - other * trunc(input / other),
     "pow": _pow,
-    "neg": _of_input(operator.neg),
-    "abs": _of_input(abs),
+    "neg": of_input(operator.neg),
+    "abs": of_input(abs),
     "reciprocal": lambda input: 1 / input,
-    "maximum": _of_two(max),
-    "minimum": _of_two(min),
+    "maximum": of_two(max),
+    "minimum": of_two(min),
     "clamp": _clamp,
     "clamp_min": _clamp,
     "clamp_max": _clamp,
     "atan2": _atan2,
     "round": _round,
-    "trunc": _of_input(_trunc),
+    "trunc": of_input(trunc),
     "nn.functional.relu": lambda input: max(input, 0),
 }
 
@@ -131,7 +108,7 @@ WHOLE: dict[str, Definition] = {
     "mean": _mean,
     "cumsum": _scan(np.add),
     "cumprod": _scan(np.multiply),
-    "matmul": _of_two(np.matmul),
+    "matmul": of_two(np.matmul),
     "cross": _cross,
     "softmax": _softmax,
     "scatter_add": _scatter_add,
@@ -146,19 +123,13 @@ def _arange(place: int, start: Any, end: Any, step: Any = 1, dtype: Any = None) 
 def _linspace(place: int, start: Any, end: Any, steps: int, dtype: Any = None) -> Any:
     start, end = mp.mpmathify(start), mp.mpmathify(end)
     value = start + (end - start) * place / max(steps - 1, 1)
-    return _trunc(value) if dtype is not None and dtype.kind in "iu" else value
+    return trunc(value) if dtype is not None and dtype.kind in "iu" else value
 
 
-# These take the element's position first.
 SEQUENCES: dict[str, Definition] = {
     "arange": _arange,
     "linspace": _linspace,
 }
 
 
-def to_float(value: Any) -> float:
-    """The nearest float64. mpmath's own conversion rounds a subnormal twice."""
-    value = mp.mpf(value)
-    if not mp.isfinite(value) or abs(value) >= 2.0**-1022:
-        return float(value)
-    return math.copysign(math.ldexp(int(mp.nint(mp.ldexp(value, 1074))), -1074), mp.sign(value))
+CUT_ALONG_AN_AXIS = ["log", "log1p", "sqrt", "pow", "asin", "acos", "atan", "asinh", "acosh", "atanh"]

@@ -10,6 +10,7 @@ from opwire_diffcheck.checks.kit.draw import Draw
 from opwire_diffcheck.checks.kit.dtypes import FLOAT64, FLOATS, REAL, Array, DType, round_to, widen
 from opwire_diffcheck.checks.kit.expected import Expected
 from opwire_diffcheck.checks.kit.inputs import lanes, unary
+from opwire_diffcheck.checks.kit.refusals import Invalid, no_such_required_dim
 
 
 def logits(draw: Draw) -> Iterator[Call]:
@@ -35,3 +36,6 @@ def softmax(input: Array, dim: int, dtype: DType | None = None) -> Expected:
 def relu(input: Array) -> Expected:
     x = widen(input)
     return Expected(np.where(x <= 0, 0, x), input.dtype).either_zero((x == 0) & np.signbit(x))
+
+
+INVALID: Invalid = [("softmax", no_such_required_dim)]

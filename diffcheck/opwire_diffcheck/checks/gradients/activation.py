@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from opwire_diffcheck.checks import nn
+from opwire_diffcheck.checks import activation
 from opwire_diffcheck.checks.gradients.inputs import one_operand, short_lanes, tails
 from opwire_diffcheck.checks.kit.bounds import gamma
 from opwire_diffcheck.checks.kit.check import Call
@@ -25,11 +25,11 @@ def logits(draw: Draw) -> Iterator[Call]:
     yield Call(draw.ordinary(3, 19), -1, dtype=FLOAT64)
 
 
-@gradient(nn.softmax, logits)
+@gradient(activation.softmax, logits)
 def softmax(g: Array, input: Array, dim: int, dtype: DType | None = None) -> Expected:
     """y * (g - sum(g * y)), from outputs y that are as far off as the op's own bound allows."""
     lanes, limits = Lanes(input.shape, dim), format_of(input.dtype)
-    output = nn.softmax.reference(input, dim)
+    output = activation.softmax.reference(input, dim)
     assert isinstance(output, Expected)
     y, weights = lanes.rows(output.value), lanes.rows(g)
     y_error = lanes.rows(np.asarray(output.error + output.ulps * ulp(output.value, input.dtype)))
@@ -45,6 +45,6 @@ def softmax(g: Array, input: Array, dim: int, dtype: DType | None = None) -> Exp
     return never_collapsed(expected, lanes.tensor(is_certain & (y > 1 - limits.eps)))
 
 
-@derivative(nn.relu, one_operand)
+@derivative(activation.relu, one_operand)
 def relu(x: Computed) -> Slope:
     return kink(x, 0, 1)

@@ -1,0 +1,22 @@
+"""As `torch.linalg`."""
+
+import typing as _typing
+
+from opwire.remote.missing import missing as _missing
+from opwire.wire.errors import LinAlgError
+
+if not _typing.TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        raise _missing("torch.linalg", name, __all__)
+
+
+# Written by scripts/generate_bindings.py from here on.
+from opwire.ops.linalg import (
+    matmul,
+)
+
+
+__all__ = [
+    "LinAlgError", "matmul",
+]

@@ -1,0 +1,27 @@
+"""As `torch.special`."""
+
+import typing as _typing
+
+from opwire.remote.missing import missing as _missing
+
+if not _typing.TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        raise _missing("torch.special", name, __all__)
+
+
+# Written by scripts/generate_bindings.py from here on.
+from opwire.ops.activation import (
+    softmax,
+)
+from opwire.ops.exponential import (
+    log1p, erf, sigmoid as expit,
+)
+from opwire.ops.rounding import (
+    round,
+)
+
+
+__all__ = [
+    "erf", "expit", "log1p", "round", "softmax",
+]

@@ -1,0 +1,5 @@
+"""Activations."""
+
+from opwire_service.worker import sizes
+
+USUAL_SIZE = sizes.LIKE_INPUT

@@ -1,0 +1,37 @@
+"""Elementwise arithmetic."""
+
+from typing import Any
+
+import torch
+
+from opwire.wire.errors import RefusedError
+from opwire_service.worker import sizes
+from opwire_service.worker.guards import Arguments, tensors_in
+from opwire_service.worker.tensors import distinct
+
+
+def _truncating_division(args: Arguments) -> None:
+    if args.get("rounding_mode") != "trunc":
+        return
+    operands = args["input"], args["other"]
+    if type(operands[1]) is int and 0 <= operands[1] < 1 << 31:
+        return
+    dtype = torch.result_type(*operands)
+    # A GPU's division wraps around.
+    if dtype not in (torch.int32, torch.int64) or any(tensor.is_cuda for tensor in tensors_in(operands)):
+        return
+    # Cast as torch will cast: 2**32 - 1 is -1 in int32.
+    dividend, divisor = (_as_tensor(operand).to(dtype) for operand in operands)
+    lowest = torch.iinfo(dtype).min
+    if (negates := divisor == -1).any() and ((dividend == lowest) & negates).any():
+        raise RefusedError(f"input {lowest} divided by other -1 overflows {dtype}, and would crash torch")
+
+
+def _as_tensor(operand: Any) -> torch.Tensor:
+    if isinstance(operand, torch.Tensor):
+        return distinct(operand)
+    return torch.tensor(operand, dtype=torch.uint64 if operand >= 1 << 63 else torch.int64)
+
+
+SIZES = {"positive": sizes.NONE}
+GUARDS = {"div": _truncating_division}

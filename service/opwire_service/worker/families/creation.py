@@ -1,0 +1,34 @@
+"""New tensors."""
+
+import math
+from typing import Any
+
+import torch
+
+from opwire_service.worker import sizes
+from opwire_service.worker.guards import Arguments
+from opwire_service.worker.kernels import Kernel
+
+
+def _empty(size: list[int], **options: Any) -> torch.Tensor:
+    result = torch.empty(size, **options)
+    result.data.zero_()
+    return result
+
+
+def _arange(args: Arguments) -> int:
+    steps: float = (args["end"] - args.get("start", 0)) / args.get("step", 1)
+    return math.ceil(steps)
+
+
+KERNELS: dict[str, Kernel] = {
+    "empty": _empty,
+    "arange": lambda end, start=0, step=1, **options: torch.arange(start, end, step, **options),
+}
+USUAL_SIZE = sizes.CREATED
+SIZES = {
+    "eye": sizes.from_numbers(lambda args: sizes.count([args["n"], args.get("m", args["n"])])),
+    "arange": sizes.from_numbers(_arange),
+    "linspace": sizes.from_numbers(lambda args: int(args["steps"])),
+    **dict.fromkeys(("zeros_like", "ones_like"), sizes.LIKE_INPUT),
+}

@@ -1,0 +1,81 @@
+"""Reading and writing chosen elements."""
+
+import math
+from typing import Any
+
+import torch
+
+from opwire.ops._index import first_dims
+from opwire.wire.arrays import MAX_RANK
+from opwire_service.control import WorkerConfig
+from opwire_service.worker import bounds, indexing, limits, sizes
+from opwire_service.worker.guards import Arguments
+from opwire_service.worker.kernels import Kernel
+from opwire_service.worker.sizes import Rule
+from opwire_service.worker.tensors import broadcast_shape
+
+
+def _where(condition: torch.Tensor, **rest: Any) -> Any:
+    # Torch names a scalar `input` differently from a tensor one, so both go by position.
+    branches = [rest.pop(name) for name in ("input", "other") if name in rest]
+    return torch.where(condition, *branches, **rest)
+
+
+def _most_picked(args: Arguments) -> int:
+    """Does without counting a mask's values, for which a GPU would have to synchronise."""
+    index = args["index"]
+    bound: int = args["input"].numel() if len(index) <= MAX_RANK else 0
+    for item in index:
+        if type(item) is torch.Tensor:
+            bound *= item.numel()
+    return bound
+
+
+def _chosen(args: Arguments) -> int:
+    return sizes.broadcast(args) if "input" in args else indexing.count_true(args["condition"])
+
+
+def _added_dimensions(args: Arguments, config: WorkerConfig) -> None:
+    """Each None or bool adds a dimension on the way, at a cost that grows with those before it."""
+    if len(args["index"]) > 2 * MAX_RANK:
+        added = sum(item is None or type(item) is bool for item in args["index"])
+        limits.check_rank(added, "the indexed tensor", config)
+
+
+def _copied_input(args: Arguments, config: WorkerConfig) -> None:
+    input = args["input"]
+    if args["dim"] % input.ndim == 1 and args["index"].numel():
+        limits.check_dense_copy(input, "the input, which index_select copies along dimension 1,", config)
+
+
+def _in_subscript(args: Arguments) -> str | None:
+    index = args["index"]
+    if torch.Tensor not in map(type, index):
+        return None
+    shape = args["input"].shape
+    if len(index) == 1:
+        return bounds.outside(index[0], 0, shape[0], -shape[0]) if shape else None
+    for item, dim in zip(index, first_dims(index, len(shape)), strict=True):
+        if dim < len(shape) and (fault := bounds.outside(item, dim, shape[dim], -shape[dim])):
+            return fault
+    return None
+
+
+_SUBSCRIPT = Rule(lambda args: indexing.copied_elements(args["input"], args["index"]), at_most=_most_picked)
+
+KERNELS: dict[str, Kernel] = {"getitem": indexing.getitem, "setitem": indexing.setitem, "where": _where}
+USUAL_SIZE = sizes.LIKE_INPUT
+SIZES = {
+    "getitem": _SUBSCRIPT,
+    "setitem": _SUBSCRIPT,
+    "gather": sizes.like("index"),
+    "index_select": Rule(lambda args: sizes.resized(args["input"], args["dim"], args["index"].numel())),
+    "where": Rule(_chosen),
+    "masked_fill": Rule(lambda args: math.prod(broadcast_shape([args["input"].shape, args["mask"].shape]))),
+}
+COSTS = {"index_select": _copied_input, "getitem": _added_dimensions, "setitem": _added_dimensions}
+BAD_VALUES: dict[str, bounds.BadValue] = {
+    **dict.fromkeys(("getitem", "setitem"), (_in_subscript, IndexError)),
+    **dict.fromkeys(("gather", "scatter_add"), (bounds.along_dim, RuntimeError)),
+    **dict.fromkeys(("index_select", "index_add"), (bounds.along_dim, IndexError)),
+}

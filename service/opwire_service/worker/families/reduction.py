@@ -1,0 +1,24 @@
+"""Reductions."""
+
+from typing import Any
+
+import torch
+
+from opwire_service.worker import sizes
+from opwire_service.worker.kernels import Kernel
+from opwire_service.worker.sizes import Rule
+
+
+def _with_dim(reduce: Kernel) -> Kernel:
+    """Torch takes `keepdim` and `out` here only beside a `dim`, which may be None."""
+
+    def kernel(input: torch.Tensor, **options: Any) -> Any:
+        if "keepdim" in options or "out" in options:
+            options.setdefault("dim", None)
+        return reduce(input, **options)
+
+    return kernel
+
+
+KERNELS = {"sum": _with_dim(torch.sum), "mean": _with_dim(torch.mean)}
+USUAL_SIZE = Rule(lambda args: sizes.broadcast(args) if "other" in args else sizes.reduced(args))

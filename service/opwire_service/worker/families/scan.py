@@ -1,0 +1,5 @@
+"""Running totals."""
+
+from opwire_service.worker import sizes
+
+USUAL_SIZE = sizes.LIKE_INPUT

@@ -1,0 +1,23 @@
+"""Sorting and searching."""
+
+from opwire_service.control import WorkerConfig
+from opwire_service.worker import limits, sizes
+from opwire_service.worker.guards import Arguments
+from opwire_service.worker.sizes import Rule
+
+
+def _topk(args: Arguments) -> int:
+    input, dim = args["input"], args.get("dim", -1)
+    return sizes.resized(input, dim, args["k"]) if args["k"] <= input.shape[dim] else 0
+
+
+def _positions(args: Arguments, config: WorkerConfig) -> None:
+    input = args["input"]
+    if not input.numel() and input.is_cpu:
+        positions = input.shape[args.get("dim", -1)]
+        limits.check_host_bytes(positions * 8, "the positions, which torch lists even for no rows,", config)
+
+
+USUAL_SIZE = sizes.LIKE_INPUT
+SIZES = {"topk": Rule(_topk)}
+COSTS = {"sort": _positions, "argsort": _positions}
