@@ -8,6 +8,7 @@ import torch
 import opwire
 from opwire.ops import catalogue
 from opwire.ops._params import Accepts
+from opwire.wire.messages import MAX_TEMPLATES
 from twins import assert_same_under_both, assert_twins, error_class
 
 
@@ -140,3 +141,56 @@ def test_a_new_default_dtype_forgets_the_shortcuts(session):
     assert [(x * 0.5).dtype for _ in range(3)] == [opwire.float32] * 3
     opwire.set_default_dtype(opwire.float64)
     assert [(x * 0.5).dtype for _ in range(3)] == [opwire.float64] * 3
+
+
+CALLS = [
+    "x[1], x[-1], x[:, 1:], x[:, :1], x[..., None], x[None, ...], x[True], x[::-1 if lib is opwire else 1][:0], x[i]",
+    "x.sum(0, keepdim=True), x.sum(0, keepdim=False), x.sum(dim=1), x.sum((0, 1)), x.sum(dtype=lib.float64)",
+    "lib.cat([x, y], 0), lib.cat((y, x), 0), lib.cat([x, x], 1), lib.stack([x, y, x], dim=-1), x.reshape(-1, 1)",
+    "lib.full((2,), 0.0), lib.full((2,), -0.0), lib.full((2,), 0), lib.full((2,), False), lib.arange(1, 4)",
+    "lib.add(x, y, alpha=2), lib.add(x, other=y), lib.add(other=x, input=y, alpha=2.0), lib.sub(y, x, alpha=2)",
+    "lib.where(x > 0, x, y), lib.where(x > 0, -0.0, y), x.clamp(0.0, 1), x.clamp(min=-0.0), x.clamp(max=0.0)",
+    "x.detach().clone().add_(y.detach(), alpha=3), x.to(lib.float32), x.to(lib.float64), x.contiguous()",
+    "x[lib.tensor([1, 1])], x[[1, 0]], x[[0, 1]], x.transpose(0, i[0]), x.transpose(0, i[1]), lib.rand(2, 2)",
+]
+
+
+@pytest.mark.parametrize("calls", CALLS)
+@pytest.mark.parametrize("recording", [False, True])
+def test_any_call_made_before_is_recalled_and_calls_that_look_equal_stay_apart(session, calls, recording):
+    def program(lib):
+        lib.manual_seed(0)
+        x, y = (lib.randn(2, 2).requires_grad_(recording) for _ in range(2))
+        made = eval(calls, {"lib": lib, "opwire": opwire, "x": x, "y": y, "i": lib.tensor([1, 0])})
+        if recorded := [it.sum() for it in made if it.requires_grad]:
+            sum(recorded).backward()
+        return made, [it is x for it in made], x.grad, y.grad
+
+    assert_same_under_both(program, runs=4)
+    assert session._executor.templates
+
+
+def test_a_recall_checks_values_and_predictions_and_names_its_line(session):
+    x, sources = opwire.zeros(2), opwire.ones(2)
+    indices = [opwire.tensor([0, last]) for last in (1, 1, 1, 2)]
+    for index in indices:
+        line = sys._getframe().f_lineno + 1
+        x.index_add_(0, index, sources)
+    assert [it[0] for it in session._executor.queue.commands if type(it) is tuple] == ["Recall"] * 2
+    with pytest.raises(IndexError, match=f"in index_add_, queued at {__file__}:{line}"):
+        session.synchronize()
+    assert x.tolist() == [3, 3]
+    three = opwire.ones(3)
+    three._meta = sources._meta
+    made = [tensor[None] for tensor in (sources, sources, sources, three)]
+    with pytest.raises(RuntimeError, match="differ from those of an earlier call"):
+        made[-1].tolist()
+
+
+def test_more_templates_than_the_worker_keeps_cost_no_wait_and_no_wrong_value(session):
+    x = opwire.arange(MAX_TEMPLATES + 50)
+    x[0:1]
+    waits = session.round_trips
+    parts = [x[start : start + 1] for place in range(len(x)) for start in (place, place // 2)]
+    assert session.round_trips == waits
+    assert opwire.cat(parts).tolist() == [start for place in range(len(x)) for start in (place, place // 2)]

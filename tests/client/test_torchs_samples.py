@@ -23,6 +23,12 @@ DTYPES = [getattr(torch, name) for name in os.environ.get("OPWIRE_TESTS_DTYPES",
 # By op: why some of its samples get another answer, and which those are.
 EXCEPTIONS = {
     "empty": ("torch's holds whatever was in memory, and opwire's holds zeros", lambda sample: True),
+    "linalg.lstsq": (
+        "the driver gelsy takes its pivots from unwritten memory, so torch's own bits vary between calls",
+        lambda sample: (
+            "gelsy" in (sample.kwargs.get("driver"), *(it for it in sample.args if isinstance(it, str)))
+        ),
+    ),
 }
 
 # Where the database gives the arguments in another order than the op's, or wraps the op in more.
@@ -132,7 +138,10 @@ def test_each_sample_gets_torchs_answer_bit_for_bit(name):
 def test_the_exceptions_are_few():
     total = sum(len(samples_of(name)) for name in catalogue())
     excepted = sum(
-        is_excepted(it) for name, (_, is_excepted) in EXCEPTIONS.items() for _, it in samples_of(name)
+        is_excepted(it)
+        for name, (_, is_excepted) in EXCEPTIONS.items()
+        if name in catalogue()
+        for _, it in samples_of(name)
     )
     print(f"{total - excepted} of {total} samples, of {sum(map(bool, map(samples_of, catalogue())))} ops")
     assert excepted <= 0.005 * total

@@ -108,11 +108,11 @@ def vocabulary(
             check.reference(**given | {name: round_to(it, dtype) for name, it in operands.items()}), output
         )
 
-    def largest(values: Array) -> Any:
-        return np.fmax.reduce(np.abs(values), None, initial=0)
-
-    names = {name: getattr(np, name) for name in _FROM_NUMPY.split()} | {"largest": largest}
-    names |= {function.__name__: function for function in (cast, answer, answer_if_promoted, equal_parts)}
+    names = {name: getattr(np, name) for name in _FROM_NUMPY.split()}
+    names |= {
+        function.__name__: function
+        for function in (cast, answer, answer_if_promoted, equal_parts, largest, determinant)
+    }
     names |= {"actual": widen(actual), "output": output}
     if isinstance(expected, Expected):
         names["expected"] = expected.value
@@ -156,6 +156,16 @@ def _gradient_names(given: dict[str, Any], expected: Gradient) -> dict[str, Any]
 def equal_parts(left: Array, right: Array) -> Any:
     """Equal in both parts, where 0 equals -0 and NaN equals NaN."""
     return same(left.real, right.real) & same(left.imag, right.imag)
+
+
+def largest(values: Array) -> Any:
+    """The greatest size among them all."""
+    return np.fmax.reduce(np.abs(values), None, initial=0)
+
+
+def determinant(matrices: Array) -> Any:
+    """For each element, that of its matrix."""
+    return np.linalg.det(matrices)[..., None, None]
 
 
 def _as_numbers(tensor: Array) -> Array:

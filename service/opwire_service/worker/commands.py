@@ -13,7 +13,7 @@ from opwire.wire import messages
 from opwire.wire.arrays import Bytes
 from opwire.wire.dtypes import as_dtype
 from opwire.wire.errors import WireError, did_you_mean
-from opwire.wire.messages import MAX_KINDS, Failure, Outcome, Repeat
+from opwire.wire.messages import MAX_KINDS, MAX_TEMPLATES, Failure, Outcome, Recall, Repeat
 from opwire.wire.websocket import WebSocket
 from opwire_service.pulse import BEGUN, FAILED, OP, Pulse
 from opwire_service.worker import gpu, inspection, optimizers, payloads, tensors
@@ -22,6 +22,7 @@ from opwire_service.worker.guards import tensors_in
 from opwire_service.worker.outcomes import outcome_of, outputs_of, require_agreement
 from opwire_service.worker.repeats import Learnt, repeater_for
 from opwire_service.worker.runner import NeverMadeError, Runner
+from opwire_service.worker.templates import Template, recaller_for
 
 # Beyond this many, unreported failures and warnings add nothing that the first ones did not say.
 _MAX_UNREPORTED = 100
@@ -37,6 +38,7 @@ class Commands:
         self._counters = pulse.counters
         self._ops = {name: (place, op) for place, (name, op) in enumerate(stream_ops().items(), 1)}
         self._kinds: dict[int, Learnt] = {}
+        self._templates: dict[int, Template] = {}
         self._grad_enabled = torch.is_grad_enabled()
         self._serials = itertools.count()
         self._failures: dict[tuple[int, int], Failure] = {}
@@ -70,7 +72,9 @@ class Commands:
     ) -> tuple[messages.Reply, list[Bytes]]:
         """The reply, and the buffers that follow it in pieces."""
         value, failure = self._attempt(command, source)
-        value, bulk = value if type(value) is payloads.Read else (value, [])
+        value, bulk = value if type(command) is messages.Read and value else (value, [])
+        if not (self._failures or self._warnings or bulk):
+            return messages.Reply(number, value, failure, [], [], []), bulk
         earlier, warned = list(self._failures.values()), list(self._warnings)
         self._failures.clear()
         self._warnings.clear()
@@ -115,8 +119,8 @@ class Commands:
     def _defer(self, command: Any, failure: Failure) -> None:
         """Nobody waits on this command: keep its failure for the next reply, and for its results' readers."""
         name, predicted = type(command).__name__.lower(), None
-        if type(command) is Repeat:
-            learnt = self._learnt(command.kind)
+        if type(command) in (Repeat, Recall):
+            learnt = self._learnt(command.kind) if type(command) is Repeat else self._template(command).learnt
             name, predicted = learnt.op.name, learnt.outcome
         elif type(command) is messages.Call:
             name, predicted = command.op, self._prediction(command)
@@ -135,12 +139,14 @@ class Commands:
 
     def _run(self, command: Any, source: WebSocket | None) -> Any:
         runner = self._runner
+        if type(command) is Recall:
+            return self._recall(command)
+        if type(command) is messages.Read:
+            return payloads.read(runner, command.tensors)
         if type(command) is messages.Call:
             return self._call(command)
         self._set_grad_enabled(True)
         match command:
-            case messages.Read():
-                return payloads.read(runner, command)
             case messages.Upload():
                 runner.held[command.result] = payloads.upload(runner, command, source, self._counters)
             case messages.Step():
@@ -171,6 +177,8 @@ class Commands:
                 f"this server has no op {call.op!r}{did_you_mean(call.op, catalogue())}"
             )
         self._counters[OP] = place
+        if call.template is not None and call.kind is not None:
+            self._templates[call.template % MAX_TEMPLATES] = Template(self._learnt(call.kind), call.args)
         args, watched = self._runner.resolve_all(call.args), self._runner.resolve(call.watch)
         self._set_grad_enabled(call.grad_enabled)
         result = self._runner.run(op, args)
@@ -186,6 +194,19 @@ class Commands:
             if output is not None and output.same_as is None:
                 self._runner.held[call.result + offset] = tensor
         return outcome
+
+    def _recall(self, command: Recall) -> None:
+        template = self._template(command)
+        if template.recaller is None:
+            template.recaller = recaller_for(template, self._runner)
+        self._counters[OP] = template.learnt.place
+        self._set_grad_enabled(template.learnt.grad_enabled)
+        template.recaller(command)
+
+    def _template(self, command: Recall) -> Template:
+        if command.template not in self._templates:
+            raise WireError(f"template {command.template} was never kept")
+        return self._templates[command.template]
 
     def _learnt(self, kind: int) -> Learnt:
         if kind % MAX_KINDS not in self._kinds:

@@ -1,7 +1,5 @@
 """Tensor data on a stream: uploads on their way in, and reads on their way out."""
 
-from typing import NamedTuple
-
 import torch
 
 from opwire.wire import messages
@@ -19,24 +17,21 @@ class StreamError(Exception):
     """Carries a fault of the connection past the handler for those of a command."""
 
 
-class Read(NamedTuple):
-    payloads: list[messages.Payload]
-    # These may be the tensors' own memory.
-    bulk: list[Bytes]
-
-
-def read(runner: Runner, command: messages.Read) -> Read:
-    asked = list(map(runner.lookup, command.tensors))
+def read(runner: Runner, handles: list[int]) -> tuple[list[messages.Payload], list[Bytes]]:
+    """Also gives the buffers that are to follow in pieces, which may be the tensors' own memory."""
+    asked = list(map(runner.lookup, handles))
+    if len(asked) == 1 and (data := transfers.plain_bytes(asked[0], PIECE_BYTES)):
+        return [messages.Payload(tensors.wire_dtype(asked[0]).name, tuple(asked[0].shape), data)], []
     limits.check_read(asked, runner.config)
-    size, found = sum([tensor.nbytes for tensor in asked]), Read([], [])
+    size, payloads, bulk = sum([tensor.nbytes for tensor in asked]), [], list[Bytes]()
     for tensor in asked:
         dense = transfers.dense_on_host(tensor, may_pin=PIECE_BYTES < size <= transfers.MAX_PINNED_BYTES)
         # Small buffers share the reply, as long as it stays small.
         data = transfers.small_bytes(dense) if size <= PIECE_BYTES else None
-        found.payloads.append(messages.Payload(tensors.wire_dtype(tensor).name, tuple(tensor.shape), data))
+        payloads.append(messages.Payload(tensors.wire_dtype(tensor).name, tuple(tensor.shape), data))
         if data is None:
-            found.bulk.append(transfers.memory_of(dense))
-    return found
+            bulk.append(transfers.memory_of(dense))
+    return payloads, bulk
 
 
 def upload(

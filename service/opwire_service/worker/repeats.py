@@ -37,18 +37,28 @@ class Learnt:
         return [operand for operand, (_, is_tensor) in operands if is_tensor]
 
 
+def result_of(learnt: Learnt) -> tuple[Any, Any, torch.dtype, bool, bool, bool]:
+    """Its shape, strides and dtype, and whether it requires grad, is a view, and is the first tensor."""
+    output = learnt.outcome.outputs[0] if learnt.outcome.fields is None else None
+    if output is None:
+        raise WireError(f"that call of {learnt.op.name} does not give one tensor, so it has no short form")
+    meta, dtype = output.meta, TORCH_DTYPES[DTYPES[output.meta.dtype]]
+    return meta.shape, meta.strides, dtype, meta.requires_grad, meta.is_view, output.same_as is not None
+
+
+def value_checks(op: Op) -> list[Callable[[dict[str, Any]], None]]:
+    return [check for check in (guards.guard_for(op), bounds.check_for(op)) if check]
+
+
 def repeater_for(learnt: Learnt, runner: Runner) -> Repeater:
     op, outcome, held = learnt.op, learnt.outcome, runner.held
-    output = outcome.outputs[0] if outcome.fields is None else None
-    if output is None or not 0 < len(learnt.arguments) < 3 or not learnt.arguments[0][1]:
+    shape, strides, dtype, requires_grad, is_view, returns_first = result_of(learnt)
+    if not 0 < len(learnt.arguments) < 3 or not learnt.arguments[0][1]:
         raise WireError(f"that call of {op.name} cannot be repeated in short")
     kernel = _positional_kernel(op, [name for name, _ in learnt.arguments])
     is_unary, takes_two_tensors = len(learnt.arguments) == 1, sum(it for _, it in learnt.arguments) == 2
-    meta, returns_first = output.meta, output.same_as is not None
-    shape, strides, requires_grad = meta.shape, meta.strides, meta.requires_grad
-    dtype, is_view = TORCH_DTYPES[DTYPES[meta.dtype]], meta.is_view
-    may_alias = not op.elementwise
-    find_spare = None if returns_first else reuse.finder_for(op, meta, runner)
+    may_alias, output = not op.elementwise, outcome.outputs[0]
+    find_spare = reuse.finder_for(op, output.meta, runner) if output and not returns_first else None
 
     def repeat(command: Repeat, batch: Sequence[Any], following: int) -> None:
         spare = find_spare and find_spare(learnt.handles_in(command), batch, following)
@@ -76,7 +86,7 @@ def repeater_for(learnt: Learnt, runner: Runner) -> Repeater:
 
 
 def _positional_kernel(op: Op, names: list[str]) -> kernels.Kernel:
-    checks = [check for check in (guards.guard_for(op), bounds.check_for(op)) if check]
+    checks = value_checks(op)
     if not checks and tuple(names) == op.required:
         return kernels.kernel_for(op)
 

@@ -76,7 +76,7 @@ class Runner:
     def run(self, op: Op, given: dict[str, Any]) -> Any:
         """Takes resolved arguments. Gives a tensor, or a tuple of them."""
         args = op.bind((), given)
-        self._prepare(op, args)
+        self.prepare(op, args)
         for check in self._checks[op] if op in self._checks else self._plan_checks(op):
             check(args)
         if "out" in args:
@@ -112,7 +112,7 @@ class Runner:
                 check_output(op, output, self.config)
                 self._suspects_graphs |= output.requires_grad
 
-    def _prepare(self, op: Op, args: dict[str, Any]) -> None:
+    def prepare(self, op: Op, args: dict[str, Any]) -> None:
         device = op.params.get("device")
         if device is not None and Accepts.DEVICE in device.accepts:
             if "device" in args:

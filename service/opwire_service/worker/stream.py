@@ -21,7 +21,8 @@ from opwire_service.worker.lifeline import SERVER_STOPPED, Lifeline
 from opwire_service.worker.runner import Runner
 
 _batches = values.decoder(messages.Batch)
-_CALLS = (messages.Call, messages.Repeat)
+_REPLY = Wants.REPLY
+_CALLS = (messages.Call, messages.Repeat, messages.Recall)
 
 
 def serve_stream(
@@ -101,12 +102,13 @@ class _Delivery:
                 self._run(batch, stream)
                 self._counters[COMPUTING] = 0
                 self.next_batch += 1
-            elif not (
-                batch.number == self.next_batch - 1 and batch.wants is Wants.REPLY and self._last_reply
-            ):
+            elif not (batch.number == self.next_batch - 1 and batch.wants is _REPLY and self._last_reply):
                 raise WireError(f"batch {batch.number} came where {self.next_batch} was due")
             if self._last_reply is not None:
-                _send_reply(stream, *self._last_reply)
+                message, bulk = self._last_reply
+                stream.send(message)
+                for buffer in bulk:
+                    stream.send_pieces(buffer)
             elif batch.wants is Wants.RECEIPT:
                 stream.send(values.encode(messages.Receipt(batch.number)))
 
@@ -116,16 +118,10 @@ class _Delivery:
         if len(commands) > most and sum(type(command) in _CALLS for command in commands) > most:
             raise WireError(f"a batch has more ops than max_batch_ops, which is {most}")
         source = stream if len(commands) == 1 else None
-        if batch.wants is not Wants.REPLY:
+        if batch.wants is not _REPLY:
             self._commands.run_unattended(commands, source)
             return
         last = commands.pop() if commands else messages.Synchronize()
         self._commands.run_unattended(commands, None)
         reply, bulk = self._commands.answer(batch.number, last, source)
         self._last_reply = values.encode(reply), bulk
-
-
-def _send_reply(stream: WebSocket, message: bytes, bulk: list[Bytes]) -> None:
-    stream.send(message)
-    for buffer in bulk:
-        stream.send_pieces(buffer)

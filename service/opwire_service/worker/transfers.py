@@ -87,14 +87,25 @@ def _ask_for_huge_pages(buffer: torch.Tensor) -> None:
 
 def dense_on_host(tensor: torch.Tensor, *, may_pin: bool = False) -> torch.Tensor:
     """May be the tensor itself: send it before anything else runs."""
+    if _is_plain(tensor):
+        return tensor
     if tensor._is_zerotensor():  # a gradient that torch knows to be zero, and gives no memory
         return torch.zeros(tensor.shape, dtype=tensor.dtype, device="cpu")
-    if tensor.is_cpu and tensor.is_contiguous() and not tensor.is_conj() and not tensor.is_neg():
-        return tensor
     dense = tensor.detach().resolve_conj().resolve_neg().contiguous()
     if dense.is_cpu or not may_pin:
         return dense.cpu()
     return torch.empty(dense.shape, dtype=dense.dtype, pin_memory=True).copy_(dense)
+
+
+def plain_bytes(tensor: torch.Tensor, most: int) -> bytes | None:
+    """Those of a small tensor whose memory is its values in order."""
+    size = tensor.nbytes
+    return ctypes.string_at(_address_of(tensor), size) if 0 < size <= most and _is_plain(tensor) else None
+
+
+def _is_plain(tensor: torch.Tensor) -> bool:
+    is_lazy = tensor._is_zerotensor() or tensor.is_conj() or tensor.is_neg()
+    return tensor.is_cpu and tensor.is_contiguous() and not is_lazy
 
 
 def small_bytes(dense: torch.Tensor) -> bytes:

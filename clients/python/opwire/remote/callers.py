@@ -11,18 +11,17 @@ def is_ours(frame: FrameType) -> bool:
     return frame.f_code.co_filename.startswith(_PACKAGE)
 
 
-def _outermost() -> tuple[FrameType, int]:
-    frame, depth = sys._getframe(2), 1
-    while frame.f_back is not None and frame.f_code.co_filename.startswith(_PACKAGE):
-        frame, depth = frame.f_back, depth + 1
-    return frame, depth
-
-
-def calling_line() -> tuple[str, int]:
-    frame, _ = _outermost()
-    return frame.f_code.co_filename, frame.f_lineno
+def calling_line(depth: int = 2) -> tuple[str, int]:
+    """The frames below `depth`, counted from this one, are known to be opwire's."""
+    frame = sys._getframe(depth)
+    while (file := frame.f_code.co_filename).startswith(_PACKAGE) and frame.f_back is not None:
+        frame = frame.f_back
+    return file, frame.f_lineno
 
 
 def caller_stacklevel() -> int:
     """The `stacklevel` at which a warning points at the user's line."""
-    return _outermost()[1]
+    frame, level = sys._getframe(1), 1
+    while frame.f_back is not None and is_ours(frame):
+        frame, level = frame.f_back, level + 1
+    return level

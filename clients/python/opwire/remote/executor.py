@@ -1,5 +1,6 @@
 """Runs calls on a session's worker. The first of a kind waits; later ones go on with what it taught."""
 
+import operator
 import threading
 import weakref
 from collections.abc import Callable, Hashable, Iterable, Sequence
@@ -12,12 +13,14 @@ from opwire.ops._catalogue import stream_ops
 from opwire.ops._op import Op
 from opwire.remote import arguments, grad_mode, graph
 from opwire.remote.address import Address
+from opwire.remote.callers import calling_line
 from opwire.remote.kinds import Kind, Kinds, obvious_kind, repeats
 from opwire.remote.link import Link
-from opwire.remote.queue import OpQueue
+from opwire.remote.queue import OpQueue, Payload
 from opwire.remote.results import named_tuple
-from opwire.remote.shortcuts import shortcut_for
+from opwire.remote.shortcuts import lone_output, shortcut_for
 from opwire.remote.state import TensorState
+from opwire.remote.templates import Keys, Template
 from opwire.remote.tensor import Tensor
 from opwire.wire import messages, values
 from opwire.wire.arrays import Array
@@ -46,9 +49,11 @@ class Executor:
         self.lock = threading.Lock()
         self.next_handle = 0
         self._kinds = Kinds()
-        self.shortcuts = self._kinds.shortcuts
+        self.shortcuts, self.templates = self._kinds.shortcuts, self._kinds.templates
         # Tensors whose metadata or gradient is taken on trust until the next reply: a call may fail half way.
         self._on_trust: weakref.WeakValueDictionary[int, Tensor] = weakref.WeakValueDictionary()
+        # Quicker to ask than they are.
+        self._has_trusted = False
         # What to do with the answer to a wait that Ctrl-C interrupted.
         self._unfinished: Callable[[Any], Any] | None = None
         self.link.keep(weakref.WeakMethod(self.while_idle))
@@ -80,6 +85,11 @@ class Executor:
         """After Ctrl-C, what the client knows may be half updated. The next use asks the server again."""
         self.in_doubt = True
         self.shortcuts.clear()
+        self.templates.clear()
+        self._trust(tensors)
+
+    def _trust(self, tensors: Iterable[Tensor]) -> None:
+        self._has_trusted = True
         self._on_trust.update((tensor._id, tensor) for tensor in tensors)
 
     def resolve_doubt(self) -> None:
@@ -103,14 +113,11 @@ class Executor:
         self.queue.raise_earlier_failure()
         return answer
 
-    def read(self, tensor: TensorState) -> Array:
-        arrays: list[Array] = self._exclusively(self._read, messages.Read([tensor._id]), Array)
-        return arrays[0]
-
-    def read_all(self, tensors: Sequence[TensorState]) -> list[Array]:
-        if any(tensor._executor is not self for tensor in tensors):
+    def read(self, tensors: Sequence[TensorState]) -> list[Payload]:
+        handles = [tensor._id for tensor in tensors if tensor._executor is self]
+        if len(handles) != len(tensors):
             raise RuntimeError("one of the tensors belongs to another session")
-        return self.ask(messages.Read([tensor._id for tensor in tensors]), Array)
+        return self._exclusively(self.queue.read, handles, calling_line(3))
 
     def inspect(self, tensor: TensorState, what: Any, print_options: dict[str, Any] | None = None) -> Any:
         return self.ask(messages.Inspect(tensor._id, what, print_options or {}))
@@ -164,10 +171,10 @@ class Executor:
         watch: Sequence[Tensor] = (),
         outline: graph.Outline | None = None,
         unwanted: frozenset[int] = frozenset(),
-        shortcut_key: Hashable | None = None,
+        keys: Keys | None = None,
     ) -> Any:
         """Takes normalised arguments. An output may turn out to be one of `watch`, and keeps its identity."""
-        return self._exclusively(self._call, op, given, list(watch), outline, unwanted, shortcut_key)
+        return self._exclusively(self._call, op, given, list(watch), outline, unwanted, keys)
 
     def _call(
         self,
@@ -176,7 +183,7 @@ class Executor:
         watch: list[Tensor],
         outline: graph.Outline | None = None,
         unwanted: frozenset[int] = frozenset(),
-        shortcut_key: Hashable | None = None,
+        keys: Keys | None = None,
     ) -> Any:
         wire, parts, tensors = arguments.encode(op, given)
         recording = grad_mode.is_grad_enabled()
@@ -212,7 +219,7 @@ class Executor:
             *self.queue.trace(), op.name, wire, handles, self.next_handle, recording, unwanted
         )
         if written or outline or op.name in ("set_grad", "set_data"):
-            self._on_trust.update((tensor._id, tensor) for tensor in known)
+            self._trust(known)
 
         def finish(kind: Kind) -> Any:
             return self._finish(op, given, kind, key is not None, known, watch, written if recording else [])
@@ -222,12 +229,20 @@ class Executor:
             call.kind = None if key is None else self._kinds.next_serial()
             return self._ask_then(call, lambda answer: finish(self._learn(call, key, answer)))
         call.kind, call.predicted = kind.serial, True
-        if shortcut_key is not None and (shortcut := shortcut_for(op, kind, tensors, records_a_write)):
-            self.shortcuts[shortcut_key] = shortcut
+        template = None
+        if keys and not records_a_write and (output := lone_output(op, kind, tensors)):
+            assert kind.serial is not None
+            if keys.shortcut is not None and not (op.sized_by_values or op.rearrange):
+                self.shortcuts[keys.shortcut] = shortcut_for(kind.serial, output)
+            elif keys.template is not None and "out" not in given and _are_the_same(keys.tensors, tensors):
+                call.template = self._kinds.free_slot()
+                template = Template(call.template, kind.serial, output, graph.scalars_in(given))
         # In this order, Ctrl-C can leave the graph's outline with a node too many, but never one too few.
         encoded = self.queue.make_room_for(call)
         result = finish(kind)
         self.queue.commands.append(encoded)
+        if keys and template:
+            self.templates.setdefault(keys.template, template)
         return result
 
     def _finish(
@@ -283,7 +298,8 @@ class Executor:
         """Runs work that may wait for a reply, and then deals with what the reply told of."""
         try:
             with self.lock:
-                self._catch_up()
+                if self.link.owed is not None or self.in_doubt:
+                    self._catch_up()
                 self.queue.saw_failures = None
                 try:
                     return work(*args)
@@ -291,7 +307,7 @@ class Executor:
                     self.queue.saw_failures = None  # what is on trust stays so, for the next use
                     raise
                 finally:
-                    if self.queue.saw_failures is not None and self.link.owed is None:
+                    if self._has_trusted and self.queue.saw_failures is not None and self.link.owed is None:
                         self._settle()
         except BaseException as error:
             if not isinstance(error, Exception) or self.link.owed is not None:
@@ -323,12 +339,11 @@ class Executor:
 
     def _settle(self) -> None:
         """A reply has come. If it told of a failure, what was taken on trust is looked up again."""
-        if not self._on_trust:
-            return
         doubted = list(self._on_trust.values()) if self.queue.saw_failures else []
         if doubted and self.link.ended is None:
             self._look_up(doubted)
         self._on_trust.clear()
+        self._has_trusted = False
 
     def _look_up(self, doubted: list[Tensor]) -> None:
         grads = [tensor._grad for tensor in doubted if tensor._grad is not None]
@@ -342,6 +357,11 @@ class Executor:
             if tensor._id in made and (tensor._meta.requires_grad or tensor._grad is not None):
                 watch = [tensor._grad] if tensor._grad is not None and tensor._grad._id in made else []
                 (tensor._grad,) = self._call(stream_ops()["get_grad"], {"input": tensor}, watch)
+
+
+def _are_the_same(given: list[Tensor], sent: list[Tensor]) -> bool:
+    """Not where a list became a tensor, or a tensor was read as a number."""
+    return len(given) == len(sent) and all(map(operator.is_, given, sent))
 
 
 def _written_by(op: Op, given: dict[str, Any]) -> list[Tensor]:

@@ -64,6 +64,10 @@ def nodes_of(tensors: "Sequence[Tensor]") -> tuple[Node | None, ...]:
     return tuple(nodes)
 
 
+def scalars_in(given: dict[str, Any]) -> Hashable:
+    return tuple(value for value in given.values() if isinstance(value, int | float | complex))
+
+
 def record(
     op: Op,
     given: dict[str, Any],
@@ -74,7 +78,7 @@ def record(
     written: "Sequence[Tensor]",
 ) -> None:
     """Give a node to each tensor that a call has made or rewritten."""
-    scalars = tuple(value for value in given.values() if isinstance(value, int | float | complex))
+    scalars = scalars_in(given)
     rewritten = set(map(id, written))
     untouched = set(map(id, inputs)) - rewritten
     for position, output in enumerate(outputs):

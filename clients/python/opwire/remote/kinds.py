@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 
 from opwire.ops._op import Op
 from opwire.remote.shortcuts import Shortcut
+from opwire.remote.templates import Template
 from opwire.remote.tensor import Tensor
-from opwire.wire.messages import MAX_KINDS, Outcome, Output
+from opwire.wire.messages import MAX_KINDS, MAX_TEMPLATES, Outcome, Output
 
 
 class Kind(NamedTuple):
@@ -22,6 +23,7 @@ class Kinds:
     def __init__(self) -> None:
         self._known: dict[Hashable, Kind] = {}
         self.shortcuts: dict[Hashable, Shortcut] = {}
+        self.templates: dict[Hashable, Template] = {}
         self._serials = itertools.count()
 
     def find(self, key: Hashable, unwanted: frozenset[int]) -> Kind | None:
@@ -36,12 +38,19 @@ class Kinds:
             self.forget()
         return serial
 
+    def free_slot(self) -> int:
+        """For a template. They are cheap to make again, so all go once the worker's slots are full."""
+        if len(self.templates) >= MAX_TEMPLATES:
+            self.templates.clear()
+        return len(self.templates)
+
     def remember(self, key: Hashable, kind: Kind) -> None:
         self._known[key] = kind
 
     def forget(self) -> None:
         self._known.clear()
         self.shortcuts.clear()
+        self.templates.clear()
 
 
 def obvious_kind(op: Op, given: dict[str, Any]) -> Kind | None:

@@ -6,7 +6,7 @@ import threading
 import time
 import weakref
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 from urllib.parse import urlencode
 
 import msgspec
@@ -35,11 +35,10 @@ _answers = values.decoder(messages.Reply | messages.Receipt)
 Answer = tuple[messages.Reply, list[memoryview]]
 
 
-class _Sealed(NamedTuple):
-    message: bytes
-    bulk: Bytes | None
-    # The size of this batch and all before it.
-    total_bytes: int
+# A batch's message and bulk data, and the size of this batch and all before it.
+_Sealed = tuple[bytes, Bytes | None, int]
+# Plain numbers, since an enum's members are slow to look up and to encode.
+_NOTHING, _RECEIPT, _REPLY = map(int, Wants)
 
 
 class Link:
@@ -100,23 +99,26 @@ class Link:
             return
         # A copy would cost more than the wait.
         number = self._sealed
-        self._seal(commands, Wants.RECEIPT, bulk)
+        self._seal(commands, _RECEIPT, bulk)
         try:
             self._work_until(lambda: self._confirmed > number)
         finally:
             if number in self._unconfirmed:  # interrupted: nobody gets the tensor, so it need not go again
-                empty = values.encode((number, [], Wants.RECEIPT))
-                self._unconfirmed[number] = _Sealed(empty, None, self._sealed_bytes)
+                empty = values.encode((number, [], _RECEIPT))
+                self._unconfirmed[number] = empty, None, self._sealed_bytes
 
-    def ask(self, commands: list[Any], question: msgspec.Raw) -> Answer:
-        self._seal(commands, Wants.REPLY, None, question)
+    def ask(self, commands: list[Any], question: Any) -> Answer:
+        self._seal(commands, _REPLY, None, question)
         return self.take_answer()
 
     def take_answer(self) -> Answer:
-        self._work_until(lambda: self._answer is not None)
+        self._work_until(self._has_answer)
         answer, self._answer, self.owed = self._answer, None, None
         assert answer is not None
         return answer
+
+    def _has_answer(self) -> bool:
+        return self._answer is not None
 
     def end(self, why: str) -> None:
         """From any thread."""
@@ -141,30 +143,30 @@ class Link:
             and self._sealed_bytes - self._confirmed_bytes <= _WINDOW_BYTES // fraction
         )
 
-    def _next_wants(self, size: int) -> Wants:
+    def _next_wants(self, size: int) -> int:
         """Receipts are asked for well before they are needed, so that they cost no wait."""
         number, total = self._last_asked
         is_due = (
             self._sealed - number >= _WINDOW_BATCHES // 8
             or self._sealed_bytes + size - total >= _WINDOW_BYTES // 8
         )
-        return Wants.RECEIPT if is_due else Wants.NOTHING
+        return _RECEIPT if is_due else _NOTHING
 
-    def _seal(self, commands: list[Any], wants: Wants, bulk: Bytes | None, *last: msgspec.Raw) -> None:
+    def _seal(self, commands: list[Any], wants: int, bulk: Bytes | None, *last: Any) -> None:
         if self.ended is not None:
             raise SessionLostError(self.ended)
         number, taken = self._sealed, commands.copy()  # a finaliser may add to it at any moment
         count = len(taken)
         message = values.encode((number, [*taken, *last], wants))
         total = self._sealed_bytes + len(message) + (0 if bulk is None else len(bulk))
-        sealed = _Sealed(message, bulk, total)
+        sealed = message, bulk, total
         # No call from here on: KeyboardInterrupt comes only at one, so this happens whole or not at all.
         self._unconfirmed[number] = sealed
         self._sealed, self._sealed_bytes = number + 1, total
         del commands[:count]
-        if wants is not Wants.NOTHING:
+        if wants != _NOTHING:
             self._last_asked = number, total
-        if wants is Wants.REPLY:
+        if wants == _REPLY:
             self.owed = number
 
     def _work_until(self, is_done: Callable[[], bool]) -> None:
@@ -203,7 +205,8 @@ class Link:
         if isinstance(answer, messages.Reply):
             if answer.number != self.owed:
                 raise WireError(f"a reply came for batch {answer.number}, which nobody waits on")
-            self._answer = answer, [_receive_buffer(stream, size) for size in answer.bulk_sizes]
+            sizes = answer.bulk_sizes
+            self._answer = answer, [_receive_buffer(stream, size) for size in sizes] if sizes else []
         self._confirm(answer.number + 1)
 
     def _confirm(self, count: int) -> None:
@@ -211,7 +214,7 @@ class Link:
             raise WireError(f"the server confirmed {count} batches of {self._sealed}")
         while self._confirmed < count:
             number = self._confirmed
-            self._confirmed_bytes = self._unconfirmed[number].total_bytes
+            self._confirmed_bytes = self._unconfirmed[number][2]
             self._confirmed, self._fruitless = number + 1, 0
             del self._unconfirmed[number]
 

@@ -11,12 +11,13 @@ import msgspec
 from opwire.remote.callers import caller_stacklevel, calling_line, is_ours
 from opwire.remote.link import Answer, Link
 from opwire.wire import messages, values
-from opwire.wire.arrays import Array, Bytes
-from opwire.wire.dtypes import DTYPES
+from opwire.wire.arrays import Bytes
 from opwire.wire.errors import LimitError, SessionLostError, class_named
 from opwire.wire.messages import Failure
 
 T = TypeVar("T")
+# A tensor's dtype, shape and row-major bytes.
+Payload = tuple[str, list[int], Bytes]
 # Frees count too, so this is some 128 ops.
 _BATCH_COMMANDS = 256
 # After a reply the worker is idle, so batches start small and double.
@@ -91,16 +92,31 @@ class OpQueue:
 
     def ask(self, command: messages.AnyCommand, answer_type: type[T] | Any) -> T:
         """Send all that is queued, then this, and wait. Raises this command's own failure only."""
-        question = self.make_room_for(command)
-        self.round_trips[calling_line()] += 1
+        value = self._exchange(self.make_room_for(command), calling_line())[0].value
+        answer: T = value if answer_type is Any else msgspec.convert(value, answer_type)
+        return answer
+
+    def read(self, handles: list[int], line: tuple[str, int]) -> list[Payload]:
+        """Raises the failure of a queued command too."""
+        reply, buffers = self._exchange(("Read", handles), line)
+        if self._failures:
+            self.raise_earlier_failure()
+        if buffers:
+            return [
+                (dtype, shape, data) for (dtype, shape, _), data in zip(reply.value, buffers, strict=True)
+            ]
+        payloads: list[Payload] = reply.value
+        return payloads
+
+    def _exchange(self, question: Any, line: tuple[str, int]) -> Answer:
+        self.round_trips[line] += 1
         self._asking_thread = threading.get_ident()
         self.batch_commands = self._most_in_a_first_batch
         self._queued_bytes = 0
-        reply, buffers = self._take_in(self.link.ask(self.commands, question))
-        if reply.failure is not None:
-            self._failures.pop((reply.failure.serial, threading.get_ident()), None)
-            raise self._exception(reply.failure)
-        answer: T = _decode(reply.value, buffers, answer_type)
+        answer = self._take_in(self.link.ask(self.commands, question))
+        if (failure := answer[0].failure) is not None:
+            self._failures.pop((failure.serial, self._asking_thread), None)
+            raise self._exception(failure)
         return answer
 
     def collect_owed_reply(self) -> messages.Reply:
@@ -141,13 +157,3 @@ class OpQueue:
             file, line = list(self._sites)[failure.site]
             message = f"{message} (in {failure.op}, queued at {file}:{line})"
         return class_named(failure.error)(message)
-
-
-def _decode(value: Any, buffers: list[memoryview], answer_type: Any) -> Any:
-    if answer_type is not Array:
-        return value if answer_type is Any else msgspec.convert(value, answer_type)
-    bulk = iter(buffers)
-    return [
-        Array.as_read(DTYPES[dtype], shape, next(bulk) if data is None else bytearray(data))
-        for dtype, shape, data in value
-    ]

@@ -7,7 +7,18 @@ from numpy.typing import DTypeLike, NDArray
 
 from opwire.remote import grad_mode, printing
 from opwire.remote.state import TensorState
+from opwire.wire.arrays import Array, Bytes
+from opwire.wire.dtypes import DTYPES, bfloat16, numpy_dtype
 from opwire.wire.errors import SessionLostError
+
+
+def as_numpy(dtype: str, shape: list[int], data: Bytes) -> NDArray[Any]:
+    return np.frombuffer(data, numpy_dtype(DTYPES[dtype])).reshape(shape)
+
+
+def _in_a_builtin_dtype(dtype: str, shape: list[int], data: Bytes) -> NDArray[Any]:
+    is_builtin = dtype != "bfloat16"
+    return as_numpy(dtype, shape, data) if is_builtin else Array(bfloat16, shape, data).to_builtin_numpy()
 
 
 class Reading(TensorState):
@@ -15,20 +26,20 @@ class Reading(TensorState):
 
     def tolist(self) -> Any:
         """The values as nested lists; a number for a 0-d tensor."""
-        return self._executor.read(self).to_builtin_numpy().tolist()
+        return _in_a_builtin_dtype(*self._executor.read((self,))[0]).tolist()
 
     def item(self) -> Any:
         """The one element, as a Python number."""
         if self.numel() != 1:
             raise RuntimeError(f"a Tensor with {self.numel()} elements cannot be converted to Scalar")
-        return self._executor.read(self).to_builtin_numpy().item()
+        return _in_a_builtin_dtype(*self._executor.read((self,))[0]).item()
 
     def numpy(self, *, force: bool = False) -> NDArray[Any]:
         """A copy of the values. Read-only, because a write could not reach the tensor as in torch."""
         if self._meta.requires_grad and grad_mode.is_grad_enabled() and not force:
             raise RuntimeError("numpy() is refused on a tensor that requires grad; use detach().numpy()")
-        values = self._executor.read(self).to_numpy()
-        values.flags.writeable = False
+        values = as_numpy(*self._executor.read((self,))[0])
+        values.setflags(write=False)
         return values
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:

@@ -5,7 +5,7 @@ import os
 import sys
 import threading
 import weakref
-from collections.abc import Hashable, Iterable
+from collections.abc import Iterable
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -14,7 +14,9 @@ from numpy.typing import NDArray
 from opwire.ops._catalogue import own_name, session_ops
 from opwire.ops._op import Op, dispatch_to
 from opwire.ops.types import Device, DeviceLike, DType, GeneratorBase
-from opwire.remote import arguments, literals, shortcuts
+from opwire.remote import arguments, literals, shortcuts, templates
+from opwire.remote.reading import as_numpy
+from opwire.remote.templates import Keys
 from opwire.remote.tensor import Tensor
 from opwire.wire.arrays import Array
 from opwire.wire.dtypes import as_dtype
@@ -125,7 +127,8 @@ class Session:
 
     def to_numpy(self, tensors: Iterable[Tensor]) -> list[NDArray[Any]]:
         """Copies of several tensors' values, for one round trip."""
-        return [array.to_numpy() for array in self._executor.read_all(list(tensors))]
+        arrays = (as_numpy(*payload) for payload in self._executor.read(list(tensors)))
+        return [array if array.flags.writeable else array.copy() for array in arrays]
 
     def tensor(
         self,
@@ -170,7 +173,7 @@ class Session:
     def __repr__(self) -> str:
         return f"<opwire.Session at {self.url}, {'closed' if self.closed else f'on {self.device}'}>"
 
-    def _run(self, op: Op, given: dict[str, Any], shortcut_key: Hashable | None = None) -> Any:
+    def _run(self, op: Op, given: dict[str, Any], keys: Keys | None = None) -> Any:
         def upload(data: Any) -> Tensor:
             made = self.from_numpy(data) if isinstance(data, np.ndarray) else self.tensor(data)
             beside = next(
@@ -183,8 +186,9 @@ class Session:
             raise RuntimeError(f"{op.name}() was given a generator of another session")
         normal = arguments.normalize(op, given, upload)
         # A shortcut sends the arguments as they were given.
-        is_plain = shortcut_key is not None and all(normal.get(name) is it for name, it in given.items())
-        result = self._executor.call(op, normal, shortcut_key=shortcut_key if is_plain else None)
+        if keys and keys.shortcut and not all(normal.get(name) is it for name, it in given.items()):
+            keys = keys._replace(shortcut=None)
+        result = self._executor.call(op, normal, keys=keys)
         return bool(result) if op.gives_bool else result
 
 
@@ -222,11 +226,11 @@ def _session_in(value: Any) -> Session | None:
     return None
 
 
-def _run_in_its_session(op: Op, given: dict[str, Any], shortcut_key: Hashable | None) -> Any:
+def _run_in_its_session(op: Op, given: dict[str, Any], keys: Keys) -> Any:
     for value in given.values():
         if session := _session_in(value):
-            return session._run(op, given, shortcut_key)
-    return default_session()._run(op, given)
+            return session._run(op, given, keys)
+    return default_session()._run(op, given, keys)
 
 
 def _close_all() -> None:
@@ -247,7 +251,7 @@ def _forget_after_fork() -> None:
         session._executor.forget()
 
 
-shortcuts.fall_back_on(_run_in_its_session)
+templates.fall_back_on(_run_in_its_session, lambda: None if _default is None else _default._executor)
 dispatch_to(shortcuts.dispatch)
 atexit.register(_close_all)
 if hasattr(os, "register_at_fork"):

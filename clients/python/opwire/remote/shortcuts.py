@@ -5,28 +5,23 @@ calls of that kind come here, and go as a `Repeat`: a few numbers, with no names
 """
 
 import sys
-from collections.abc import Callable, Hashable
 from functools import partial
 from threading import get_ident
 from typing import TYPE_CHECKING, Any
 
 from opwire.ops._catalogue import session_ops
 from opwire.ops._op import Op
-from opwire.remote import grad_mode, graph
+from opwire.remote import grad_mode, graph, templates
 from opwire.remote.tensor import Tensor
 
 if TYPE_CHECKING:
     from opwire.remote.kinds import Kind
-    from opwire.wire.messages import Meta
-
-# Its parameters are an op, its bound arguments, and the key under which it may leave a shortcut.
-GeneralWay = Callable[[Op, dict[str, Any], Hashable | None], Any]
+    from opwire.wire.messages import Meta, Output
 
 _NUMBERS = (float, int, bool)
 _INT64 = range(-(2**63), 2**63)
 _new = object.__new__
 _mode = grad_mode._mode
-_general_way: GeneralWay
 
 
 # The kind's serial, the result's metadata or None where it is the first tensor, whether it is a view, and
@@ -34,36 +29,28 @@ _general_way: GeneralWay
 Shortcut = tuple[int, "Meta | None", bool, bool]
 
 
-def fall_back_on(general_way: GeneralWay) -> None:
-    global _general_way
-    _general_way = general_way
-
-
-def shortcut_for(op: Op, kind: "Kind", tensors: list[Tensor], records_a_write: bool) -> Shortcut | None:
+def lone_output(op: Op, kind: "Kind", tensors: list[Tensor]) -> "Output | None":
     """None unless the call makes one tensor or gives back its first, and changes the metadata of none."""
-    if kind.serial is None or kind.outcome.fields is not None or kind.outcome.watched or records_a_write:
+    if kind.serial is None or kind.outcome.fields is not None or kind.outcome.watched:
         return None
-    if (
-        op.name not in session_ops()
-        or op.family == "plugin"
-        or op.sized_by_values
-        or op.rearrange
-        or op.gives_bool
-    ):
+    if op.name not in session_ops() or op.family == "plugin" or op.gives_bool:
         return None
     (output,) = kind.outcome.outputs
-    if output is None or (output.meta.is_view and output.same_as is None and len(tensors) > 1):
-        return None
-    if output.same_as is None:
-        return kind.serial, output.meta, output.view_of is not None, not output.meta.is_leaf
-    is_unchanged = output.same_as == 0 and output.meta == tensors[0]._meta
-    return (kind.serial, None, False, False) if is_unchanged else None
+    if output is None or output.same_as is None:
+        return None if output and output.meta.is_view and len(tensors) > 1 else output
+    return output if output.same_as == 0 and output.meta == tensors[0]._meta else None
+
+
+def shortcut_for(serial: int, output: "Output") -> Shortcut:
+    if output.same_as is not None:
+        return serial, None, False, False
+    return serial, output.meta, output.view_of is not None, not output.meta.is_leaf
 
 
 def dispatch(op: Op, args: tuple[Any, ...], kwargs: dict[str, Any] | None) -> Any:
     """Called by an op's function or operator, which the user's line has called. Every step counts."""
     if kwargs or not 0 < len(args) < 3 or type(first := args[0]) is not Tensor:
-        return _general_way(op, op.bind(args, kwargs or {}), None)
+        return templates.dispatch(op, args, kwargs, None)
     executor = first._executor
     second = operand = args[-1]
     sort = type(second)
@@ -75,7 +62,7 @@ def dispatch(op: Op, args: tuple[Any, ...], kwargs: dict[str, Any] | None) -> An
     elif sort is float or (sort in _NUMBERS and second in _INT64):
         key = op, _mode.enabled, first._meta, sort, op.second_is_operand or second
     else:
-        return _general_way(op, op.bind(args, {}), None)
+        return templates.dispatch(op, args, None, None)
 
     queue, link = executor.queue, executor.link
     with executor.lock:
@@ -105,4 +92,4 @@ def dispatch(op: Op, args: tuple[Any, ...], kwargs: dict[str, Any] | None) -> An
                     (serial, 0), graph.nodes_of(tensors), scalars, op.branching_backward
                 )
             return result
-    return _general_way(op, op.bind(args, {}), key)
+    return templates.dispatch(op, args, None, key)

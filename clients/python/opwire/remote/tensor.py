@@ -42,8 +42,7 @@ class Tensor(Reading, OpMethods, Operators):
             "make a tensor with opwire.tensor(data), opwire.from_numpy(array) or opwire.zeros(size)"
         )
 
-    def __getitem__(self, index: Any) -> "Tensor":
-        return indexing.getitem(self, index)
+    __getitem__ = indexing.getitem
 
     def __setitem__(self, index: Any, value: "Tensor | Scalar") -> None:
         indexing.setitem(self, index, value)

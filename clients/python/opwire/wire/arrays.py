@@ -107,16 +107,6 @@ class Array:
         self.buffer = buffer
 
     @classmethod
-    def as_read(cls, dtype: DType, shape: Sequence[int], buffer: Bytes) -> Self:
-        """A server's row-major answer. Of the checks, which take longer than a small op, it needs one."""
-        if len(buffer) != math.prod(shape) * dtype.itemsize:
-            raise WireError(f"{len(buffer)} bytes came for {dtype.name}{list(shape)}")
-        array = object.__new__(cls)
-        array.dtype, array.shape, array.buffer, array.offset = dtype, tuple(shape), buffer, 0
-        array.strides = contiguous_strides(shape)
-        return array
-
-    @classmethod
     def from_numpy(cls, values: NDArray[Any]) -> Self:
         """Keeps the strides, which decide torch's last bits, wherever torch could have them too."""
         dtype = as_dtype(values.dtype)

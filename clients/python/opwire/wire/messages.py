@@ -15,6 +15,8 @@ PIECE_BYTES = 1 << 20
 MAX_MESSAGE_BYTES = 64 << 20
 # Both ends remember at most this many kinds of call.
 MAX_KINDS = 1 << 14
+# And this many calls whole, but for their tensors.
+MAX_TEMPLATES = 1 << 12
 
 
 def mismatch(server: object, client: object) -> str:
@@ -78,6 +80,8 @@ class Call(Traced):
     kind: int | None = None
     # True where the client has gone on with the outcome that it learnt for this kind.
     predicted: bool = False
+    # Where the worker is to keep this call, for a `Recall`.
+    template: int | None = None
 
 
 class Repeat(Traced):
@@ -88,6 +92,14 @@ class Repeat(Traced):
     first: int
     # A handle or a number.
     second: int | float | bool
+
+
+class Recall(Traced):
+    """The `Call` that was kept as this template, on other tensors."""
+
+    template: int
+    result: int
+    tensors: list[int]
 
 
 class Upload(Traced):
@@ -153,6 +165,7 @@ class MeasureMemory(Command):
 AnyCommand = (
     Call
     | Repeat
+    | Recall
     | Upload
     | Seed
     | AddParamGroup

@@ -20,6 +20,11 @@ _CONTINUATION, _TEXT, _BINARY, _CLOSE, _PING, _PONG = 0, 1, 2, 8, 9, 10
 _OPCODES = frozenset((_CONTINUATION, _TEXT, _BINARY, _CLOSE, _PING, _PONG))
 _NO_MASK = bytes(4)
 _MAX_CONTROL_BYTES = 125
+# By size: a client's, and a server's.
+_SHORT_HEADERS = [
+    {size: bytes((_FINAL | _BINARY, bit | size)) + mask for size in range(126)}
+    for bit, mask in ((_MASKED, _NO_MASK), (0, b""))
+]
 # Up to this size, a copy costs less than another system call.
 _SMALL_BYTES = 1 << 14
 _LAST_WORD_SECONDS = 0.2
@@ -77,6 +82,8 @@ class WebSocket:
         self.socket = sock
         self._mask_bit, self._mask = (_MASKED, _NO_MASK) if is_client else (0, b"")
         self._max_size = max_size
+        self._our_short_headers, self._their_short_headers = _SHORT_HEADERS[:: 1 if is_client else -1]
+        self._short_header = len(self._their_short_headers[0])
         # Starts at a frame's header, unless a read has failed half way.
         self._unread = unread
         self._is_in_step = True
@@ -84,9 +91,10 @@ class WebSocket:
         self._sending = threading.Lock()
 
     def send(self, message: Bytes, opcode: int = _BINARY) -> None:
-        header = self._header(opcode, len(message))
+        size = len(message)
+        header = (opcode == _BINARY and self._our_short_headers.get(size)) or self._header(opcode, size)
         with self._sending:
-            if len(message) <= _SMALL_BYTES:
+            if size <= _SMALL_BYTES:
                 self.socket.sendall(header + message)
             else:
                 self.socket.sendall(header)
@@ -98,6 +106,15 @@ class WebSocket:
             self.send(view[start : start + PIECE_BYTES])
 
     def receive(self) -> Bytes:
+        if not self._unread:
+            self._read_more()
+        # The usual message is one short frame that came alone. A read is mostly such steps, so this pays.
+        data, start = self._unread, self._short_header
+        if start < len(data) <= self._max_size and data[:start] == self._their_short_headers.get(
+            len(data) - start
+        ):
+            self._unread = b""
+            return data[start:]
         earlier = bytearray()
         while True:
             is_final, _, mask, start, end = self._next_data_frame()
