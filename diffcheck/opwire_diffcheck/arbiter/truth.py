@@ -1,5 +1,6 @@
 """The true value of one element of an output or a gradient."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -121,9 +122,9 @@ def _derivative(op: str, args: dict[str, Any], output: int, index: Index) -> Any
         for item, it in (enumerate(value) if isinstance(value, list | tuple) else [(None, value)])
         if is_float_tensor(it)
     ][output]
-    if any(it is not None and is_complex(it.dtype) for it in (tensor, *cotangents)):
-        return None
     if op in ELEMENTWISE:
+        if any(it is not None and is_complex(it.dtype) for it in (tensor, *cotangents)):
+            return None
         cotangent = cotangents[0]
         operands = _operands(args, cotangent.dtype)
         chosen = np.zeros(tensor.shape, bool)
@@ -144,9 +145,17 @@ def _derivative(op: str, args: dict[str, Any], output: int, index: Index) -> Any
         def total(by: Any) -> Any:
             nudged[index] = start + by
             answer = WHOLE[op](**numbers)
-            return sum(np.sum(_output(answer, place) * weight) for place, weight in weights)
+            return mp.re(sum(np.sum(_output(answer, place) * np.conj(weight)) for place, weight in weights))
 
     step = _STEP * min(abs(_number(tensor[index])) or mp.ldexp(1, -1100), 1)
+    by_real = _slope(total, step)
+    if by_real is None or not is_complex(tensor.dtype):
+        return by_real
+    by_imag = _slope(lambda by: total(by * mp.j), step)
+    return None if by_imag is None else mp.mpc(by_real, by_imag)
+
+
+def _slope(total: Callable[[Any], Any], step: Any) -> Any:
     below, here, above = (mp.mpf(total(by)) for by in (-step, 0, step))
     left, right = (here - below) / step, (above - here) / step
     lost_digits = abs(here) * mp.ldexp(1, 100 - mp.prec) / step

@@ -15,6 +15,8 @@ Arguments = dict[str, Any]
 
 # Like the elementwise ops, these read an element before they write to its place: `out` may be an input.
 _SAFE_OVER_AN_INPUT = {"where", "cumsum", "cumprod"}
+# These do so with `input`, but not with their factors.
+_SAFE_OVER_THEIR_ADDEND = {"addmm", "addmv", "addr", "addbmm", "baddbmm"}
 _OVERLAP_SEARCH_BUDGET = 100_000
 
 
@@ -46,11 +48,16 @@ def refuse_unsafe_out(op: Op, args: Arguments, fresh_result: Callable[[], Any]) 
         resized = position >= len(results) or results[position].shape != out.shape
         elementwise = op.elementwise or op.name in _SAFE_OVER_AN_INPUT
         for name, other in sharing:
-            if resized or (_overlap(out, other) and not (elementwise and _same_elements(out, other))):
+            is_safe = elementwise or (name == "input" and op.name in _SAFE_OVER_THEIR_ADDEND)
+            if resized or (_overlap(out, other) and not (is_safe and _same_elements(out, other))):
                 raise RefusedError(
                     f"out shares memory with {name}, which {op.name} would overwrite before it has read it; "
                     "leave out `out`, or give it memory of its own"
                 )
+
+
+def share_elements(a: torch.Tensor, b: torch.Tensor) -> bool:
+    return _share_storage(a, b) and _overlap(a, b)
 
 
 def _share_storage(a: torch.Tensor, b: torch.Tensor) -> bool:
