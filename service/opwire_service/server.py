@@ -19,8 +19,11 @@ def build_api(**options: Any) -> "FastAPI":
     """The application. An option that is None comes from the environment or takes its default."""
     if importlib.util.find_spec("torch") is None:
         raise ModuleNotFoundError(name="torch")
-    # Idle OpenMP threads would spin. That gains little, and costs many times over once sessions share cores.
-    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+    # Idle OpenMP threads would spin for milliseconds, which costs many times over once sessions share cores.
+    # Some tens of microseconds bridge the gap between two ops.
+    if "OMP_WAIT_POLICY" not in os.environ:
+        os.environ["OMP_WAIT_POLICY"] = "PASSIVE"
+        os.environ.setdefault("GOMP_SPINCOUNT", "1000")
     # Workers fork from a process that has imported torch and run nothing: quick, and safe for CUDA.
     # It starts first, so that torch loads there while the web stack loads here.
     multiprocessing.forkserver.set_forkserver_preload([control.WORKER_MODULE])
@@ -42,18 +45,18 @@ def build_api(**options: Any) -> "FastAPI":
 
 
 def serve_api(app: "FastAPI", endpoint: Endpoint, on_ready: Callable[[], None]) -> None:
-    from opwire_service.api.one_write import OneWriteProtocol
     from opwire_service.api.op_calls import with_shortcut_to_ops
+    from opwire_service.api.short_calls import protocol_for
     from opwire_service.api.stream import HandOverProtocol
     from opwire_service.operations.traces import variable_asking_for_traces
 
-    backend = app.state.backend
+    # It is FastAPI that traces a call.
+    backend, is_traced = app.state.backend, variable_asking_for_traces()
     serving.serve(
-        # It is FastAPI that traces a call.
-        app if variable_asking_for_traces() else with_shortcut_to_ops(app),
+        app if is_traced else with_shortcut_to_ops(app),
         endpoint,
         on_ready,
-        http=OneWriteProtocol,
+        http="httptools" if is_traced else protocol_for(app),
         ws=HandOverProtocol,
         drain_seconds=backend.limits.drain_seconds,
         on_stopping=backend.note_stopping,

@@ -28,6 +28,12 @@ class Gate:
         answer = None if scope["type"] == "lifespan" else await self._turn_away(scope, receive)
         await (answer or self.app)(scope, receive, send)
 
+    def admits(self, headers: dict[bytes, bytes]) -> bool:
+        """To a route that is not open to all."""
+        return not self._foreign(headers) and (
+            self.tokens is None or _caller(headers, self.tokens) is not None
+        )
+
     async def _turn_away(self, scope: Scope, receive: Receive) -> Response | None:
         headers: dict[bytes, bytes] = dict(scope["headers"])
         state = scope.setdefault("state", {})

@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field
 import opwire
 from opwire_service.api import problems
 from opwire_service.api.backend import Backend
-from opwire_service.api.op_routes import add_op_routes
+from opwire_service.api.op_routes import add_op_routes, document_op_routes
 from opwire_service.api.session_routes import add_session_routes
 from opwire_service.api.slashes import ForgiveSlashes
 from opwire_service.api.stream import add_stream_routes
@@ -85,15 +85,17 @@ def create_app(backend: Backend) -> FastAPI:
     add_session_routes(app, backend)
     add_stream_routes(app, backend)
     add_op_routes(app, backend)
-    _document_problems(app)
+    _complete_the_schema(app, backend)
     return app
 
 
-def _document_problems(app: FastAPI) -> None:
-    """FastAPI would file a response model under application/json, so the schema is added by hand."""
+def _complete_the_schema(app: FastAPI, backend: Backend) -> None:
+    """FastAPI would file a response model under application/json, so that of problems is added by hand."""
     generate = app.openapi
 
     def openapi() -> dict[str, Any]:
+        if app.openapi_schema is None:
+            document_op_routes(app, backend)
         document = generate()
         document["components"]["schemas"]["Problem"] = problems.ProblemDocument.model_json_schema()
         return document

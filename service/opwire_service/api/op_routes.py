@@ -16,7 +16,7 @@ from opwire_service.api import problems, uploads, values
 from opwire_service.api.backend import Backend
 from opwire_service.api.bodies import FORM, read_body
 from opwire_service.api.models import decode_arguments, decoded_by, request_model, validate
-from opwire_service.api.op_calls import call_op
+from opwire_service.api.op_calls import OpRoute, call_op
 from opwire_service.api.problems import Kind, Problem
 from opwire_service.api.responses import DOCUMENTS_AND_FILES, format_for, respond
 from opwire_service.api.tensor_routes import add_tensor_route
@@ -131,11 +131,11 @@ def _add_op_route(app: FastAPI, backend: Backend, op: Op) -> None:
         description=op.doc,
         tags=[op.family],
     )
-    app.state.op_routes[f"/v1/ops/{op.name}"] = app.routes[-1], call
 
 
 def add_op_routes(app: FastAPI, backend: Backend) -> None:
-    app.state.op_routes = {}
+    paths = {f"/v1/ops/{op.name}": op for op in catalogue().values()}
+    app.state.op_routes = {path: OpRoute(op, path) for path, op in paths.items()}
 
     @app.get("/v1/ops", tags=["catalogue"])
     async def list_ops() -> OpList:
@@ -171,9 +171,15 @@ def add_op_routes(app: FastAPI, backend: Backend) -> None:
         response_model=VjpResponse,
         tags=["gradients"],
     )
-    for op in catalogue().values():
-        _add_op_route(app, backend, op)
 
     @app.post("/v1/ops/{name}", include_in_schema=False)
-    async def call_by_another_name(name: str, request: Request) -> Response:
-        return await call_op(backend, _find(name), request)
+    async def call_by_name(name: str, request: Request) -> Response:
+        op = _find(name)
+        request.scope["route"] = app.state.op_routes[f"/v1/ops/{op.name}"]
+        return await call_op(backend, op, request)
+
+
+def document_op_routes(app: FastAPI, backend: Backend) -> None:
+    """One route serves every op. A typed one for each is for the schema alone, and is slow to build."""
+    for op in catalogue().values():
+        _add_op_route(app, backend, op)

@@ -32,6 +32,13 @@ def queue_full(most: int) -> Problem:
     return Problem(Kind.QUEUE_FULL, f"max_queued_calls is {most}, and that many are waiting; try again")
 
 
+async def value_of(answer: asyncio.Future[control.Response]) -> Any:
+    response = await answer
+    if response.error is not None:
+        raise from_worker(response)
+    return response.value
+
+
 @dataclass(slots=True)
 class _Call:
     message: list[Bytes]
@@ -72,19 +79,20 @@ class Pool:
             task.cancel()
 
     async def ask(self, request: control.AnyRequest) -> Any:
+        return await value_of(self.submit(request))
+
+    def submit(self, request: control.AnyRequest) -> asyncio.Future[control.Response]:
         self._require_room()
         call = _Call(values.encode_in_pieces(request), self._loop.create_future())
         self._queue.append(call)
         if self._idle:
             self._wake_a_worker()
         self._unanswered += 1
-        try:
-            response = await call.answer
-        finally:
-            self._unanswered -= 1
-        if response.error is not None:
-            raise from_worker(response)
-        return response.value
+        call.answer.add_done_callback(self._note_answer)
+        return call.answer
+
+    def _note_answer(self, _: object) -> None:
+        self._unanswered -= 1
 
     async def check(self) -> None:
         """Raises unless a call would be taken. Behind busy workers it does not wait."""

@@ -24,11 +24,12 @@ class JsonText(Response):
 
     def __init__(self, text: bytes) -> None:
         self.status_code, self.body, self.background = 200, text, None
-        self.raw_headers = [
-            (b"vary", b"Accept"),
-            (b"content-length", b"%d" % len(text)),
-            (b"content-type", b"application/json"),
-        ]
+        self.raw_headers = self.headers_of(text)
+
+    @staticmethod
+    def headers_of(text: bytes) -> list[tuple[bytes, bytes]]:
+        length = b"content-length", b"%d" % len(text)
+        return [(b"vary", b"Accept"), length, (b"content-type", b"application/json")]
 
 
 def format_for(request: Request, formats: Mapping[str, str]) -> str:

@@ -36,17 +36,17 @@ class Observed:
     """Plain ASGI: Starlette's middleware class costs two thirds of the throughput."""
 
     def __init__(self, app: ASGIApp, observer: Observer | None) -> None:
-        self._app = app
+        self.app = app
         self._observer = observer
         prefix = secrets.token_hex(4)
-        self._ids = (f"{prefix}-{number:x}".encode() for number in itertools.count())
-        self._logs_all = _log.is_enabled_for(logging.INFO)
+        self.new_id = (f"{prefix}-{number:x}".encode() for number in itertools.count()).__next__
+        self.logs_all = _log.is_enabled_for(logging.INFO)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
-            return await self._app(scope, receive, send)
+            return await self.app(scope, receive, send)
         given = next((value for name, value in scope["headers"] if name == b"x-request-id"), b"")
-        request_id = given if _SAFE_ID.fullmatch(given) else next(self._ids)
+        request_id = given if _SAFE_ID.fullmatch(given) else self.new_id()
         structlog.contextvars.bind_contextvars(request_id=request_id.decode())
         status, start = 0, time.perf_counter()
 
@@ -58,7 +58,7 @@ class Observed:
             await send(message)
 
         try:
-            await self._app(scope, receive, send_with_id)
+            await self.app(scope, receive, send_with_id)
         except asyncio.CancelledError:
             if status:
                 raise
@@ -66,14 +66,14 @@ class Observed:
             stopped = Problem(Kind.UNAVAILABLE, "the server stopped before the call ended")
             await stopped.response()(scope, receive, send_with_id)
         finally:
-            self._report(scope, status, time.perf_counter() - start)
+            self.report(scope, status, time.perf_counter() - start)
 
-    def _report(self, scope: Scope, status: int, seconds: float) -> None:
+    def report(self, scope: Scope, status: int, seconds: float) -> None:
         route = getattr(scope.get("route"), "path", "other")
         served = Served(scope.get("method", "GET"), route, status, scope.get(PROBLEM_KEY), seconds)
         if self._observer is not None:
             self._observer(served)
-        if self._logs_all or status >= 500:
+        if self.logs_all or status >= 500:
             _log.log(
                 logging.WARNING if status >= 500 else logging.INFO,
                 "request",

@@ -18,7 +18,7 @@ from opwire_service.pulse import BEGUN, Pulse
 from opwire_service.worker import environment, families, gpu
 from opwire_service.worker.failures import describe
 from opwire_service.worker.lifeline import Lifeline
-from opwire_service.worker.memory import cap_memory
+from opwire_service.worker.memory import cap_memory, keep_freed_memory
 from opwire_service.worker.requests import Requests
 from opwire_service.worker.runner import Runner
 from opwire_service.worker.stream import serve_stream
@@ -44,6 +44,7 @@ def main(control: socket.socket, config: WorkerConfig, pulse_memory: Any) -> Non
         except RuntimeError as error:
             lifeline.end(f"the worker could not start on {config.device} ({str(error).splitlines()[0]})")
     cap_memory(config.limits.max_session_bytes)
+    keep_freed_memory(config.limits.max_session_bytes)
     runner = Runner(config)
     # Else each full collection, which a body of many lists sets off, walks all of torch.
     gc.freeze()
