@@ -69,6 +69,9 @@ class Kernels(Target):
         bound = {key: it for key, it in op.bind(tuple(given), options).items() if it is not None}
         if name in ("getitem", "setitem"):
             bound["index"] = given[1] if isinstance(args[1], tuple) else [given[1]]
+        bound |= {
+            key: it.detach() for key, it in bound.items() if key in op.constants and torch.is_tensor(it)
+        }
         return list(tensors_in(self._runner.run(op, bound)))
 
     def _gradients(self, name: str, args: Any, kwargs: Any, cotangents: Any) -> list[torch.Tensor]:

@@ -109,6 +109,8 @@ def difference(name, info, sample):
     try:
         ours, theirs = answer(opwire, name, info, *remote(given)), answer(torch, name, info, *given)
         if isinstance(ours, Exception) or isinstance(theirs, Exception):
+            if isinstance(ours, opwire.RefusedError) and "complex32" in str(ours):
+                return None  # the docs list this departure, which float32 and int64 never meet
             return None if error_class(ours) is error_class(theirs) else repr(ours)[:300]
         assert_twins(ours, theirs)
     except Exception as error:

@@ -11,6 +11,7 @@ import mpmath
 import numpy as np
 import pytest
 
+from opwire.ops import catalogue
 from opwire_diffcheck.checks import Call
 from opwire_diffcheck.checks.kit.check import Form
 from opwire_diffcheck.checks.kit.dtypes import (
@@ -97,7 +98,7 @@ def test_every_differentiable_op_has_a_gradient_check(session):
     with closing(target):
         lacking = [op for op, it in CHECKS.items() if not it.gradient and it.family != "random"]
         assert list(filter(has_gradient, lacking)) == []
-    for op in DIFFERENTIABLE:
+    for op in set(DIFFERENTIABLE) - {"special.i1", "special.i1e"}:  # torch has no 16-bit backward for these
         assert set(CHECKS[op].gradient.dtypes) >= set(FLOATS) & set(CHECKS[op].dtypes), op
 
 
@@ -115,7 +116,10 @@ def slopes(op, case, somewhere):
     """Along a random direction: the slope of the op's reference, and that which its gradient gives."""
     rng, check, step = np.random.default_rng(0), CHECKS[op], 2.0**-24
     call = with_tensors(forward_call(case), lambda x: np.asarray(somewhere(rng, x)))
-    directions = [rng.uniform(-1, 1, x.shape) for _, x in float_tensors(check, call)]
+    constants = catalogue()[op].constants
+    directions = [
+        rng.uniform(-1, 1, x.shape) * (name not in constants) for name, x in float_tensors(check, call)
+    ]
 
     def outputs(by):
         remaining = iter(directions)
@@ -127,7 +131,9 @@ def slopes(op, case, somewhere):
             after, before = map(values_of, ends)
             measured += np.vdot(widen(g), np.where(after == before, 0, after - before)).real / (2 * step)
     gradients = expected_of(op, call.given(cotangents=cotangents))
-    return measured, sum(np.vdot(way, it.value).real for it, way in zip(gradients, directions, strict=True))
+    return measured, sum(
+        np.vdot(way, it.value).real for it, way in zip(gradients, directions, strict=True) if way.any()
+    )
 
 
 DOMAINS = [
@@ -237,7 +243,7 @@ def test_the_rounded_gradient_passes_and_a_wrong_one_fails(op, dtype):
         for expected in expected_of(op, call):
             right = round_to(expected.value, expected.dtype)
             assert not compare(expected, right).faults
-            has_gradient.add(expected.parameter)
+            has_gradient |= {expected.parameter} - set(catalogue()[op].constants)
             wrong = np.where(expected.value == 0, nudge, expected.value * (1 + nudge))
             if compare(expected, round_to(wrong, expected.dtype)).faults:
                 caught.add(expected.parameter)

@@ -88,7 +88,7 @@ def test_random_calls_are_answered_alike(http):
         op = rng.choice([rng.choice(ops), catalogue()["clone"]])
         if "seed" in op.params:
             continue
-        body = op.example | {op.required[0]: some_tensor(rng)}
+        body = op.example | {op.written if op.has_in_place else op.required[0]: some_tensor(rng)}
         if rng.random() < 0.4:
             name = rng.choice([*op.params, "axis", "self", "nothing"])
             body[name] = rng.choice([some_tensor(rng), rng.choice(NUMBERS[:7]), rng.choice(ODDITIES)])

@@ -8,6 +8,7 @@ import numpy as np
 from opwire_diffcheck.arbiter.numbers import mp, to_float
 from opwire_diffcheck.arbiter.truth import Index, true_value
 from opwire_diffcheck.checks import Call, Check, Expected
+from opwire_diffcheck.checks.kit.check import Aspect
 from opwire_diffcheck.checks.kit.dtypes import is_complex, is_inexact, round_to, widen
 from opwire_diffcheck.engine.compare import is_right
 
@@ -23,6 +24,8 @@ def second_opinion(
 
     Raises if the reference's own value lies outside the bound.
     """
+    if check.aspect is Aspect.GRADIENT and np.isnan(expected.value[index]):  # the reference leaves it open
+        return None
     truth = true_value(check, call, output, expected.dtype, index)
     if truth is None:
         return None

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from opwire_diffcheck.arbiter.definitions import CUT_ALONG_AN_AXIS, ELEMENTWISE, SEQUENCES, WHOLE
+from opwire_diffcheck.arbiter.definitions import CUT_ALONG_AN_AXIS, ELEMENTWISE, SEQUENCES, UNPROMOTED, WHOLE
 from opwire_diffcheck.arbiter.numbers import mp
 from opwire_diffcheck.checks.kit.check import Aspect, Call, Check
 from opwire_diffcheck.checks.kit.dtypes import (
@@ -33,7 +33,7 @@ def true_value(check: Check, call: Call, output: int, dtype: DType, index: Index
         if check.aspect is Aspect.GRADIENT:
             return _derivative(check.op, args, output, index)
         if check.op in ELEMENTWISE:
-            return _at(check.op, _operands(args, dtype), index, output=output)
+            return _at(check.op, _operands(check.op, args, dtype), index, output=output)
         if check.op in SEQUENCES:
             return SEQUENCES[check.op](int(index[0]), **args)
         if check.op in WHOLE:
@@ -72,16 +72,15 @@ def _exactly(args: dict[str, Any]) -> dict[str, Any]:
     return {name: convert(value) for name, value in args.items()}
 
 
-def _operands(args: dict[str, Any], result: DType) -> dict[str, Any]:
+def _operands(op: str, args: dict[str, Any], result: DType) -> dict[str, Any]:
     """Operands broadcast, and rounded to the dtype that the op computes in."""
     given = {name: it for name, it in args.items() if it is not None}
     promoted = [name for name, it in given.items() if name in _OPERANDS or isinstance(it, np.ndarray)]
     names = promoted + [name for name in _FACTORS if name in given and name not in promoted]
     computed = result_type(*(args[name] for name in promoted))
     computed = result if is_inexact(result) and not is_inexact(computed) else computed
-    rounded = (
-        round_to(args[name], computed) if is_inexact(computed) else widen(args[name]) for name in names
-    )
+    computed, is_exact = (result, True) if op in UNPROMOTED else (computed, not is_inexact(computed))
+    rounded = (widen(args[name]) if is_exact else round_to(args[name], computed) for name in names)
     return args | dict(zip(names, np.broadcast_arrays(*rounded), strict=True)) | {"computed": computed}
 
 
@@ -123,10 +122,8 @@ def _derivative(op: str, args: dict[str, Any], output: int, index: Index) -> Any
         if is_float_tensor(it)
     ][output]
     if op in ELEMENTWISE:
-        if any(it is not None and is_complex(it.dtype) for it in (tensor, *cotangents)):
-            return None
         cotangent = cotangents[0]
-        operands = _operands(args, cotangent.dtype)
+        operands = _operands(op, args, cotangent.dtype)
         chosen = np.zeros(tensor.shape, bool)
         chosen[index] = True
         fed = [tuple(place) for place in np.argwhere(np.broadcast_to(chosen, cotangent.shape))]
@@ -134,7 +131,7 @@ def _derivative(op: str, args: dict[str, Any], output: int, index: Index) -> Any
             return None
 
         def total(by: Any) -> Any:
-            return sum(_number(cotangent[place]) * _at(op, operands, place, name, by) for place in fed)
+            return mp.re(sum(mp.conj(_number(cotangent[at])) * _at(op, operands, at, name, by) for at in fed))
 
     else:
         numbers = _exactly(args | {"cotangents": cotangents})

@@ -57,9 +57,10 @@ def other_forms(check: Check, plain: Sequence[Call], draw: Draw) -> Iterator[Cal
         return op.family == "shape" or outputs(call) == [(tensor.dtype, tensor.shape)]
 
     if op.has_in_place:
+        written = op.required.index(op.written)
         # One from each end: with two tensors, and if the op takes one, with a Python number.
         for order in (calls, calls[::-1])[: len(op.required)]:
-            if call := next((call for call in order if can_hold_result(call, 0)), None):
+            if call := next((call for call in order if can_hold_result(call, written)), None):
                 yield call.in_form(Form.IN_PLACE)
     if "out" in op.params:
         if call := next((call for call in calls if check.takes_out(call)), None):

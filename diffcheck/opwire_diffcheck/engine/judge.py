@@ -141,7 +141,7 @@ def _seed_failures(check: Check, call: Call, target: Target, first: Returned) ->
         return
 
     def repeats(seed: int) -> bool:
-        again = target.call(check.op, call.args, call.kwargs | {"seed": seed})
+        again = target.call(*request(check, call.given(seed=seed)))
         bits = [output.tobytes() for output in first.outputs]
         return isinstance(again, Returned) and [output.tobytes() for output in again.outputs] == bits
 

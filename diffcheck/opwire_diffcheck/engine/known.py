@@ -113,7 +113,8 @@ def vocabulary(
         function.__name__: function
         for function in (cast, answer, answer_if_promoted, equal_parts, largest, determinant)
     }
-    names |= {"actual": widen(actual), "output": output}
+    # A parameter called `size` hides the function.
+    names |= {"actual": widen(actual), "output": output, "numel": np.size}
     if isinstance(expected, Expected):
         names["expected"] = expected.value
     if is_inexact(actual.dtype):

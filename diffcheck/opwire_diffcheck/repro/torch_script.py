@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from opwire.ops import catalogue
 from opwire_diffcheck.checks.kit.dtypes import INEXACT, is_inexact, widen
 from opwire_diffcheck.findings.variants import tensors_in
 from opwire_diffcheck.records import Example, Finding
@@ -151,6 +152,8 @@ def _gradient(op: str, example: Example) -> Iterator[str]:
 
     named = {name: it for name, it in {**example.args, **example.kwargs}.items() if name != "cotangents"}
     given = {name: source(value, as_leaf, "torch.{}".format) for name, value in named.items()}
+    for name in given.keys() & (catalogue()[op].constants if op in catalogue() else ()):
+        given[name] += ".detach()" * given[name].startswith("leaves")
     yield f"leaves = [{', '.join(leaves)}]"
     if op == "setitem":  # autograd allows no write into a leaf
         given["input"] += ".clone()"

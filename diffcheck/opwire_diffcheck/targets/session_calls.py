@@ -1,12 +1,14 @@
 """One case as calls of the Python client."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 import opwire
+from opwire.ops import catalogue
 from opwire_diffcheck.layout import buffer_of, misalignment, strided
 from opwire_diffcheck.targets.protocol import Returned
 
@@ -48,17 +50,21 @@ def _gradients(
     cotangents: Sequence[Any],
 ) -> list[opwire.Tensor]:
     leaves: list[opwire.Tensor] = []
+    definition = catalogue().get(op)
+    names, constants = (definition.required, definition.constants) if definition else ((), ())
 
-    def as_leaf(value: Any) -> Any:
+    def as_leaf(name: str | None, value: Any) -> Any:
         """Each place gets a leaf of its own, even where one tensor stands in two."""
         if isinstance(value, list | tuple):
-            return type(value)(map(as_leaf, value))
+            return type(value)(as_leaf(name, item) for item in value)
         if isinstance(value, opwire.Tensor) and (value.is_floating_point() or value.is_complex()):
             leaves.append(value.detach().requires_grad_())
-            return leaves[-1]
+            # A constant's leaf goes unused, and so gets zeros.
+            return value if name in constants else leaves[-1]
         return value
 
-    args, kwargs = as_leaf(list(args)), {name: as_leaf(value) for name, value in kwargs.items()}
+    args = [as_leaf(*pair) for pair in zip_longest(names[: len(args)], args)]
+    kwargs = {name: as_leaf(name, value) for name, value in kwargs.items()}
     if op == "setitem":  # autograd allows no write into a leaf
         args = [args[0].clone(), *args[1:]]
     results = _tensors_in(session.call(op, *args, **kwargs))

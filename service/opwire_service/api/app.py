@@ -94,8 +94,7 @@ def _complete_the_schema(app: FastAPI, backend: Backend) -> None:
     generate = app.openapi
 
     def openapi() -> dict[str, Any]:
-        if app.openapi_schema is None:
-            document_op_routes(app, backend)
+        document_op_routes(app, backend)
         document = generate()
         document["components"]["schemas"]["Problem"] = problems.ProblemDocument.model_json_schema()
         return document

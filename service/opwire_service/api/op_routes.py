@@ -21,6 +21,7 @@ from opwire_service.api.problems import Kind, Problem
 from opwire_service.api.responses import DOCUMENTS_AND_FILES, format_for, respond
 from opwire_service.api.tensor_routes import add_tensor_route
 from opwire_service.api.values import AnyTensor, Context, Strict, Tensor
+from opwire_service.operations.traces import variable_asking_for_traces
 
 Result = Tensor | bool | list[Tensor] | dict[str, Tensor]
 
@@ -171,6 +172,8 @@ def add_op_routes(app: FastAPI, backend: Backend) -> None:
         response_model=VjpResponse,
         tags=["gradients"],
     )
+    if variable_asking_for_traces():  # a span takes its route's name
+        document_op_routes(app, backend)
 
     @app.post("/v1/ops/{name}", include_in_schema=False)
     async def call_by_name(name: str, request: Request) -> Response:
@@ -181,5 +184,8 @@ def add_op_routes(app: FastAPI, backend: Backend) -> None:
 
 def document_op_routes(app: FastAPI, backend: Backend) -> None:
     """One route serves every op. A typed one for each is for the schema alone, and is slow to build."""
+    if hasattr(app.state, "has_typed_op_routes"):
+        return
+    app.state.has_typed_op_routes = True
     for op in catalogue().values():
         _add_op_route(app, backend, op)

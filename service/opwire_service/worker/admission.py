@@ -91,7 +91,7 @@ def _element_bytes(op: Op, args: Arguments, operands: list[Tensor]) -> int:
     """Never too many. Where it is too few, the worker's cap on memory stops the allocation."""
     if "dtype" in args:
         return int(args["dtype"].itemsize)
-    if "size" in args or not operands:
+    if not operands or ("size" in args and "input" not in args):
         return 1 if type(args.get("fill_value")) is bool else torch.get_default_dtype().itemsize
     if op.elementwise or op.family in ("reduction", "scan") or op.name in _SAFE_IN_MINIATURE:
         return _element_bytes_in_miniature(op, args)

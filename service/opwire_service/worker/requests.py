@@ -104,7 +104,7 @@ class Requests:
             return result
 
         weights = self._runner.resolve([request.cotangent, request.cotangents])
-        result, gradients = vector_jacobian_product(run, args, request.wrt, *weights)
+        result, gradients = vector_jacobian_product(run, args, request.wrt, op.constants, *weights)
         return {"result": result, "gradients": gradients}
 
     def _batch(self, request: control.RunBatch) -> dict[str, Any]:

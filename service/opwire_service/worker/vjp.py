@@ -17,6 +17,7 @@ def vector_jacobian_product(
     run: Callable[[dict[str, Any]], Any],
     args: dict[str, Any],
     wrt: list[str] | None,
+    constants: tuple[str, ...],
     cotangent: torch.Tensor | None,
     cotangents: list[torch.Tensor | None] | None,
 ) -> tuple[Any, dict[str, Any]]:
@@ -29,7 +30,7 @@ def vector_jacobian_product(
             raise ValueError(f"wrt names {name!r}, which is not a float or complex tensor argument")
     leaves = {
         name: [tensor.requires_grad_() for tensor in tensors_in(args[name]) if _differentiable(tensor)]
-        for name in (eligible if wrt is None else wrt)
+        for name in ([name for name in eligible if name not in constants] if wrt is None else wrt)
     }
     if not leaves:
         raise ValueError("no argument is a float or complex tensor, so there is no gradient")

@@ -43,6 +43,8 @@ class Op:
     sized_by_scalars: bool = False
     # Given the arguments, whether the tensors' values can change the result's shape.
     sized_by_values: Callable[[Mapping[str, Any]], bool] | None = None
+    # The float tensors by which torch has no derivative, and raises if they require one.
+    constants: tuple[str, ...] = ()
     # Its backward pass branches on values, so the strides of a gradient through it cannot be foreseen.
     branching_backward: bool = False
     # Names positional arguments where torch's overloads disagree on their meaning; None for the usual way.
@@ -60,6 +62,11 @@ class Op:
     @functools.cached_property
     def required(self) -> tuple[str, ...]:
         return tuple(name for name, param in self.params.items() if param.required)
+
+    @functools.cached_property
+    def written(self) -> str:
+        """The parameter that an in-place form writes into."""
+        return next(name for name in self.required if Accepts.TENSOR in self.params[name].accepts)
 
     @functools.cached_property
     def operands(self) -> frozenset[str]:
@@ -181,6 +188,7 @@ def op(
     writes: bool = False,
     sized_by_scalars: bool = False,
     sized_by_values: bool | Callable[[Mapping[str, Any]], bool] = False,
+    constants: Sequence[str] = (),
     branching_backward: bool = False,
     rearrange: Rearrange | None = None,
 ) -> Callable[[F], F]:
@@ -201,6 +209,7 @@ def op(
             writes=writes,
             sized_by_scalars=sized_by_scalars,
             sized_by_values=(lambda _: True) if sized_by_values is True else sized_by_values or None,
+            constants=tuple(constants),
             branching_backward=branching_backward or not built_in,
             rearrange=rearrange,
         )

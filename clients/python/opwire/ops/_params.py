@@ -120,7 +120,7 @@ def _accepts(hint: Any, where: str) -> Accepts:
         return Accepts.TENSORS
     if origin is typing.Literal and all(isinstance(choice, str) for choice in args):
         return Accepts.STRING
-    if origin in (Sequence, list) and (item := _accepts(args[0], where)) in _FOR_ITEM:
+    if origin in (Sequence, list) and (item := _accepts(next(_members(args[0])), where)) in _FOR_ITEM:
         return _FOR_ITEM[item]
     if origin is None and isinstance(hint, type):
         for base in hint.__mro__:

@@ -365,7 +365,7 @@ def _are_the_same(given: list[Tensor], sent: list[Tensor]) -> bool:
 
 
 def _written_by(op: Op, given: dict[str, Any]) -> list[Tensor]:
-    target = given[op.required[0]] if op.writes or given.get("inplace") else given.get("out")
+    target = given[op.written] if op.writes or given.get("inplace") else given.get("out")
     if target is None:
         return []
     return [tensor for tensor in (target if type(target) is list else [target]) if isinstance(tensor, Tensor)]

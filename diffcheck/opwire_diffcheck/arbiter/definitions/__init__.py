@@ -7,6 +7,7 @@ ELEMENTWISE        a tensor is one number, rounded to the dtype that the op comp
 WHOLE              a tensor is an array of numbers. Several outputs are a tuple, with None for one left out
 SEQUENCES          the element's position comes first
 CUT_ALONG_AN_AXIS  lists the complex functions where a zero's sign, which mpmath lacks, chooses the branch
+UNPROMOTED         lists the elementwise ops whose operands are not rounded to a common dtype
 """
 
 import importlib
@@ -26,3 +27,4 @@ ELEMENTWISE: dict[str, Definition] = _gathered("ELEMENTWISE")
 WHOLE: dict[str, Definition] = _gathered("WHOLE")
 SEQUENCES: dict[str, Definition] = _gathered("SEQUENCES")
 CUT_ALONG_AN_AXIS = {op for module in _MODULES for op in getattr(module, "CUT_ALONG_AN_AXIS", ())}
+UNPROMOTED = {op for module in _MODULES for op in getattr(module, "UNPROMOTED", ())}

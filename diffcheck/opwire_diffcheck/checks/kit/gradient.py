@@ -3,8 +3,8 @@
 import inspect
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import Any, TypeAlias
+from functools import partial, wraps
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 
@@ -76,6 +76,24 @@ def with_pullback(
     shared = tuple(dtype for dtype in forward.dtypes if dtype in dtypes)
     check = Check(forward.op, forward.family, reference, weighted, shared, Aspect.GRADIENT)
     return replace(forward, gradient=check)
+
+
+def not_by(check: Check, *parameters: str) -> Check:
+    """Leaves open the gradients by these parameters, which torch does not have."""
+    inner = check.gradient
+    assert inner is not None
+
+    @wraps(inner.reference)
+    def reference(*args: Any, **kwargs: Any) -> tuple[Gradient, ...]:
+        found = cast(tuple[Gradient, ...], inner.reference(*args, **kwargs))
+        return tuple(
+            Gradient.of(it.parameter, within(np.nan, 0, np.zeros(it.shape, it.dtype)))
+            if it.parameter in parameters
+            else it
+            for it in found
+        )
+
+    return replace(check, gradient=replace(inner, reference=reference))
 
 
 def is_float_tensor(value: Any) -> bool:
