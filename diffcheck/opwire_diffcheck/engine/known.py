@@ -3,7 +3,7 @@
 import ast
 import inspect
 import tomllib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
@@ -111,7 +111,7 @@ def vocabulary(
     names = {name: getattr(np, name) for name in _FROM_NUMPY.split()}
     names |= {
         function.__name__: function
-        for function in (cast, answer, answer_if_promoted, equal_parts, largest, determinant)
+        for function in (cast, answer, answer_if_promoted, equal_parts, largest, least_size, determinant)
     }
     # A parameter called `size` hides the function.
     names |= {"actual": widen(actual), "output": output, "numel": np.size}
@@ -162,6 +162,11 @@ def equal_parts(left: Array, right: Array) -> Any:
 def largest(values: Array) -> Any:
     """The greatest size among them all."""
     return np.fmax.reduce(np.abs(values), None, initial=0)
+
+
+def least_size(tensors: Sequence[Array]) -> int:
+    """How many elements the smallest of a list of tensors has."""
+    return min(tensor.size for tensor in tensors)
 
 
 def determinant(matrices: Array) -> Any:
