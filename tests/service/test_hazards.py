@@ -147,17 +147,14 @@ def test_print_options_cannot_ask_for_endless_text():
 
 
 # Each of these can kill torch. The one who adds it must move it to the tests above.
-NOT_YET = """
-    linalg.eigvals nn.functional.scaled_dot_product_attention repeat_interleave native_batch_norm resize_
-    nn.functional.pad bincount mm scatter_ index_put_
-"""
+NOT_YET = "native_batch_norm resize_"
 NEVER = """
     from_file save load ops.aten.from_file ops.aten.save set_ as_strided _unsafe_view unsafe_split data_ptr
     untyped_storage os os.getpid Tensor.numpy __class__ add.__globals__ nn.functional.torch.load
 """
 
 
-@pytest.mark.parametrize("name", (NOT_YET + NEVER).split())
+@pytest.mark.parametrize("name", f"{NOT_YET} {NEVER}".split())
 def test_a_name_outside_the_catalogue_reaches_nothing(http, session, name):
     assert http.post(f"/v1/ops/{name}", json={}).json()["type"].endswith("unknown-op")
     assert http.post(f"/v1/ops/{name}/vjp", json={"args": {}}).status_code == 404
