@@ -1,17 +1,20 @@
-"""Plants each fault of faults.py in torch, one op at a time, and counts what the quick suite catches.
+"""Plants each fault of faults/ in torch, one op at a time, and counts what the quick suite catches.
 
 Torch's known defects stay in force, so one that excused too much would show here as a survivor.
 """
 
 import argparse
+import operator
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 from typing import Any
 
 import numpy as np
-from faults import FAULTS, Fault
+from faults import FAULTS
+from faults.kinds import Fault
 
+from opwire_diffcheck.checks import Check
 from opwire_diffcheck.engine.judge import judge
 from opwire_diffcheck.engine.known import torch_defects
 from opwire_diffcheck.engine.plan import Plan, make_plan
@@ -29,11 +32,10 @@ class Mutant(Target):
         return self._fault.run(self._backend.call, op, args, kwargs)
 
 
-def is_caught(plan: Plan, dtype: np.dtype[Any], mutant: Mutant) -> bool:
+def is_caught(plan: Plan, dtype: np.dtype[Any], mutant: Mutant, first: Check) -> bool:
     """By a mismatch that is not known. An error of the harness does not count."""
-    calls = (
-        (check, call) for check, each in plan.cells if each == dtype for call in plan.cases(check, dtype)
-    )
+    checks = sorted((check for check, each in plan.cells if each == dtype), key=lambda it: it is not first)
+    calls = ((check, call) for check in checks for call in plan.cases(check, dtype))
     judgements = (judge(check, call, mutant, torch_defects()) for check, call in calls)
     return any(
         it.verdict is Verdict.MISMATCH and not all(failure.defect for failure in it.failures)
@@ -46,24 +48,25 @@ def main() -> None:
     parser.add_argument(
         "--seed", type=int, default=0, help="decides the suite's inputs, and each fault's dtype"
     )
-    seed = parser.parse_args().seed
+    parser.add_argument("--ops", type=lambda text: text.split(","), help="only these")
+    seed, only = operator.attrgetter("seed", "ops")(parser.parse_args())
     checks, rng = built_in_checks(), np.random.default_rng(seed)
     families: Counter[str] = Counter()
     survivors = []
     with closing(open_target(None)) as torch:
         for fault in FAULTS:
-            for op in fault.ops:
-                dtypes = [dtype for dtype in fault.dtypes if dtype in checks[op].dtypes]
+            for op in (op for op in fault.ops if not only or op in only):
+                check = checks[op].gradient if fault.name.startswith("gradient") else checks[op]
+                dtypes = [dtype for dtype in fault.dtypes if dtype in check.dtypes]
                 if not dtypes:
                     continue
                 dtype = dtypes[rng.integers(len(dtypes))]
                 families[checks[op].family] += 1
-                if not is_caught(make_plan(checks, [op], seed=seed), dtype, Mutant(torch, fault)):
+                if not is_caught(make_plan(checks, [op], seed=seed), dtype, Mutant(torch, fault), check):
                     survivors.append(f"{op} in {dtype}: {fault.name}")
     total, caught = families.total(), families.total() - len(survivors)
-    print(
-        f"{caught} of {total} caught ({caught / total:.1%}): {len(FAULTS)} kinds in {len(families)} families"
-    )
+    kinds = len({fault.name for fault in FAULTS})
+    print(f"{caught} of {total} caught ({caught / total:.1%}): {kinds} kinds in {len(families)} families")
     print("".join(f"  survived: {line}\n" for line in survivors), end="")
 
 

@@ -111,7 +111,7 @@ def vocabulary(
     names = {name: getattr(np, name) for name in _FROM_NUMPY.split()}
     names |= {
         function.__name__: function
-        for function in (cast, answer, answer_if_promoted, equal_parts, largest, least_size, determinant)
+        for function in (cast, answer, answer_if_promoted, equal_parts, largest, least_size, determinant, len)
     }
     # A parameter called `size` hides the function.
     names |= {"actual": widen(actual), "output": output, "numel": np.size}

@@ -1,0 +1,8 @@
+"""Faults to plant in a right backend, each with the ops and dtypes where it makes an answer wrong.
+
+The lists come from what each op means, not from what the suite happens to catch.
+"""
+
+from faults import core, wide
+
+FAULTS = [*core.FAULTS, *wide.FAULTS]
