@@ -67,6 +67,8 @@ def compare(program):
                 outcomes.append(program(lib))
         except Exception as error:
             outcomes.append(error_class(error))
+    if getattr(outcomes[1], "dtype", None) is torch.complex32:  # which opwire lacks, and refuses
+        outcomes[1] = RuntimeError
     assert_twins(*outcomes)
     return not isinstance(outcomes[0], type)
 

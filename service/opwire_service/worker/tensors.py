@@ -60,6 +60,7 @@ def meta_of(tensor: torch.Tensor) -> Meta:
         tensor.requires_grad,
         is_leaf,
         tensor._base is not None,
+        tensor.is_conj() or tensor.is_neg(),
     )
 
 

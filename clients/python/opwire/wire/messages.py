@@ -33,6 +33,8 @@ class Meta(Struct, array_like=True, frozen=True, cache_hash=True, gc=False):
     requires_grad: bool = False
     is_leaf: bool = True
     is_view: bool = False
+    # It has torch's conjugate or negative bit. Ops copy such an operand, which can change a result's strides.
+    is_lazy: bool = False
 
 
 class Output(Struct, array_like=True, frozen=True, gc=False):
