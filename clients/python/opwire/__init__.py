@@ -78,19 +78,39 @@ from opwire.ops.bitwise import (
 )
 from opwire.ops.comparison import (
     eq, ne, ne as not_equal, gt, gt as greater, ge, ge as greater_equal, lt, lt as less, le, le as less_equal,
-    isnan, isinf, isfinite, isposinf, isneginf, logical_and, logical_or, logical_not,
+    isnan, isinf, isfinite, isposinf, isneginf, logical_and, logical_or, logical_not, logical_xor, isreal,
+    signbit,
+)
+from opwire.ops.complex_numbers import (
+    complex, polar, real, imag, conj, angle, sgn, view_as_real, view_as_complex,
+)
+from opwire.ops.compound import (
+    addcmul, addcdiv, lerp, hypot, square, float_power, deg2rad, rad2deg,
 )
 from opwire.ops.creation import (
-    zeros, ones, empty, full, eye, arange, linspace, zeros_like, ones_like,
+    zeros, ones, empty, full, eye, arange, linspace, zeros_like, ones_like, full_like, logspace,
+)
+from opwire.ops.divisibility import (
+    gcd, lcm,
 )
 from opwire.ops.exponential import (
-    exp, log, log1p, sqrt, erf, sigmoid,
+    exp, log, log1p, sqrt, erf, sigmoid, exp2, expm1, log2, log10, rsqrt, logaddexp, logaddexp2, logit, xlogy,
+    sinc,
+)
+from opwire.ops.floating_point import (
+    ldexp, frexp, nextafter, nan_to_num, fmax, fmin, heaviside,
+)
+from opwire.ops.grids import (
+    meshgrid, tril_indices, triu_indices,
 )
 from opwire.ops.indexing import (
     getitem, setitem, gather, scatter_add, index_select, index_add, where, masked_fill,
 )
 from opwire.ops.linalg import (
     matmul, cross,
+)
+from opwire.ops.matching import (
+    isclose, allclose, equal, isin,
 )
 from opwire.ops.random import (
     rand, randn, randint, uniform, normal, bernoulli,
@@ -99,7 +119,7 @@ from opwire.ops.reduction import (
     sum, mean, prod, max, min, amax, amin, argmax, argmin, all, any,
 )
 from opwire.ops.rounding import (
-    round, floor, ceil, trunc, trunc as fix,
+    round, floor, ceil, trunc, trunc as fix, frac,
 )
 from opwire.ops.scan import (
     cumsum, cumprod, cummax, cummin,
@@ -125,17 +145,33 @@ clamp_ = _in_place(clamp)
 clip_ = _in_place(clamp)
 clamp_min_ = _in_place(clamp_min)
 clamp_max_ = _in_place(clamp_max)
+square_ = _in_place(square)
+deg2rad_ = _in_place(deg2rad)
+rad2deg_ = _in_place(rad2deg)
+gcd_ = _in_place(gcd)
+lcm_ = _in_place(lcm)
 exp_ = _in_place(exp)
 log_ = _in_place(log)
 log1p_ = _in_place(log1p)
 sqrt_ = _in_place(sqrt)
 erf_ = _in_place(erf)
 sigmoid_ = _in_place(sigmoid)
+exp2_ = _in_place(exp2)
+expm1_ = _in_place(expm1)
+log2_ = _in_place(log2)
+log10_ = _in_place(log10)
+rsqrt_ = _in_place(rsqrt)
+logit_ = _in_place(logit)
+xlogy_ = _in_place(xlogy)
+sinc_ = _in_place(sinc)
+ldexp_ = _in_place(ldexp)
+nan_to_num_ = _in_place(nan_to_num)
 round_ = _in_place(round)
 floor_ = _in_place(floor)
 ceil_ = _in_place(ceil)
 trunc_ = _in_place(trunc)
 fix_ = _in_place(trunc)
+frac_ = _in_place(frac)
 sin_ = _in_place(sin)
 cos_ = _in_place(cos)
 tan_ = _in_place(tan)
@@ -157,30 +193,36 @@ arctanh_ = _in_place(atanh)
 
 __all__ = [
     "ConnectError", "Generator", "LimitError", "RefusedError", "Session", "SessionLostError", "Size",
-    "Tensor", "abs", "abs_", "absolute", "acos", "acos_", "acosh", "acosh_", "add", "all", "amax", "amin",
-    "any", "arange", "arccos", "arccos_", "arccosh", "arccosh_", "arcsin", "arcsin_", "arcsinh", "arcsinh_",
-    "arctan", "arctan2", "arctan_", "arctanh", "arctanh_", "argmax", "argmin", "argsort", "as_tensor", "asin",
-    "asin_", "asinh", "asinh_", "atan", "atan2", "atan_", "atanh", "atanh_", "autograd", "bernoulli",
-    "bfloat16", "bitwise_and", "bitwise_left_shift", "bitwise_not", "bitwise_or", "bitwise_right_shift",
-    "bitwise_xor", "bool", "cat", "cdouble", "ceil", "ceil_", "cfloat", "channels_last", "channels_last_3d",
-    "clamp", "clamp_", "clamp_max", "clamp_max_", "clamp_min", "clamp_min_", "clip", "clip_", "clone",
-    "complex128", "complex64", "concat", "concatenate", "connect", "contiguous", "contiguous_format",
-    "copysign", "cos", "cos_", "cosh", "cosh_", "cross", "cuda", "cummax", "cummin", "cumprod", "cumsum",
-    "default_session", "device", "div", "divide", "double", "dtype", "e", "empty", "enable_grad", "eq", "erf",
-    "erf_", "exp", "exp_", "expand", "eye", "fft", "finfo", "fix", "fix_", "flip", "float", "float16",
-    "float32", "float64", "floor", "floor_", "floor_divide", "fmod", "from_numpy", "full", "gather", "ge",
-    "get_default_dtype", "getitem", "greater", "greater_equal", "gt", "half", "iinfo", "index_add",
-    "index_select", "inf", "int", "int16", "int32", "int64", "int8", "is_grad_enabled", "is_tensor",
-    "isfinite", "isinf", "isnan", "isneginf", "isposinf", "le", "less", "less_equal", "linalg", "linspace",
-    "load", "log", "log1p", "log1p_", "log_", "logical_and", "logical_not", "logical_or", "long", "lt",
-    "manual_seed", "masked_fill", "matmul", "max", "maximum", "mean", "min", "minimum", "mul", "multiply",
-    "nan", "ne", "neg", "neg_", "negative", "negative_", "newaxis", "nn", "no_grad", "normal", "not_equal",
-    "ones", "ones_like", "ops", "optim", "permute", "pi", "positive", "pow", "preserve_format", "prod",
-    "rand", "randint", "randn", "reciprocal", "reciprocal_", "relu", "relu_", "remainder", "repeat",
-    "reshape", "round", "round_", "rsub", "save", "scatter_add", "searchsorted", "set_default_dtype",
-    "set_grad_enabled", "set_printoptions", "setitem", "short", "sigmoid", "sigmoid_", "sign", "sin", "sin_",
-    "sinh", "sinh_", "softmax", "sort", "special", "sqrt", "sqrt_", "squeeze", "stack", "sub", "subtract",
-    "sum", "swapaxes", "swapdims", "tan", "tan_", "tanh", "tanh_", "tensor", "to", "topk", "transpose",
-    "trunc", "trunc_", "uint8", "unbind", "unfold", "uniform", "unsqueeze", "view", "where", "zeros",
-    "zeros_like",
+    "Tensor", "abs", "abs_", "absolute", "acos", "acos_", "acosh", "acosh_", "add", "addcdiv", "addcmul",
+    "all", "allclose", "amax", "amin", "angle", "any", "arange", "arccos", "arccos_", "arccosh", "arccosh_",
+    "arcsin", "arcsin_", "arcsinh", "arcsinh_", "arctan", "arctan2", "arctan_", "arctanh", "arctanh_",
+    "argmax", "argmin", "argsort", "as_tensor", "asin", "asin_", "asinh", "asinh_", "atan", "atan2", "atan_",
+    "atanh", "atanh_", "autograd", "bernoulli", "bfloat16", "bitwise_and", "bitwise_left_shift",
+    "bitwise_not", "bitwise_or", "bitwise_right_shift", "bitwise_xor", "bool", "cat", "cdouble", "ceil",
+    "ceil_", "cfloat", "channels_last", "channels_last_3d", "clamp", "clamp_", "clamp_max", "clamp_max_",
+    "clamp_min", "clamp_min_", "clip", "clip_", "clone", "complex", "complex128", "complex64", "concat",
+    "concatenate", "conj", "connect", "contiguous", "contiguous_format", "copysign", "cos", "cos_", "cosh",
+    "cosh_", "cross", "cuda", "cummax", "cummin", "cumprod", "cumsum", "default_session", "deg2rad",
+    "deg2rad_", "device", "div", "divide", "double", "dtype", "e", "empty", "enable_grad", "eq", "equal",
+    "erf", "erf_", "exp", "exp2", "exp2_", "exp_", "expand", "expm1", "expm1_", "eye", "fft", "finfo", "fix",
+    "fix_", "flip", "float", "float16", "float32", "float64", "float_power", "floor", "floor_",
+    "floor_divide", "fmax", "fmin", "fmod", "frac", "frac_", "frexp", "from_numpy", "full", "full_like",
+    "gather", "gcd", "gcd_", "ge", "get_default_dtype", "getitem", "greater", "greater_equal", "gt", "half",
+    "heaviside", "hypot", "iinfo", "imag", "index_add", "index_select", "inf", "int", "int16", "int32",
+    "int64", "int8", "is_grad_enabled", "is_tensor", "isclose", "isfinite", "isin", "isinf", "isnan",
+    "isneginf", "isposinf", "isreal", "lcm", "lcm_", "ldexp", "ldexp_", "le", "lerp", "less", "less_equal",
+    "linalg", "linspace", "load", "log", "log10", "log10_", "log1p", "log1p_", "log2", "log2_", "log_",
+    "logaddexp", "logaddexp2", "logical_and", "logical_not", "logical_or", "logical_xor", "logit", "logit_",
+    "logspace", "long", "lt", "manual_seed", "masked_fill", "matmul", "max", "maximum", "mean", "meshgrid",
+    "min", "minimum", "mul", "multiply", "nan", "nan_to_num", "nan_to_num_", "ne", "neg", "neg_", "negative",
+    "negative_", "newaxis", "nextafter", "nn", "no_grad", "normal", "not_equal", "ones", "ones_like", "ops",
+    "optim", "permute", "pi", "polar", "positive", "pow", "preserve_format", "prod", "rad2deg", "rad2deg_",
+    "rand", "randint", "randn", "real", "reciprocal", "reciprocal_", "relu", "relu_", "remainder", "repeat",
+    "reshape", "round", "round_", "rsqrt", "rsqrt_", "rsub", "save", "scatter_add", "searchsorted",
+    "set_default_dtype", "set_grad_enabled", "set_printoptions", "setitem", "sgn", "short", "sigmoid",
+    "sigmoid_", "sign", "signbit", "sin", "sin_", "sinc", "sinc_", "sinh", "sinh_", "softmax", "sort",
+    "special", "sqrt", "sqrt_", "square", "square_", "squeeze", "stack", "sub", "subtract", "sum", "swapaxes",
+    "swapdims", "tan", "tan_", "tanh", "tanh_", "tensor", "to", "topk", "transpose", "tril_indices",
+    "triu_indices", "trunc", "trunc_", "uint8", "unbind", "unfold", "uniform", "unsqueeze", "view",
+    "view_as_complex", "view_as_real", "where", "xlogy", "xlogy_", "zeros", "zeros_like",
 ]

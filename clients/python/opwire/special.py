@@ -15,7 +15,7 @@ from opwire.ops.activation import (
     softmax,
 )
 from opwire.ops.exponential import (
-    log1p, erf, sigmoid as expit,
+    log1p, erf, sigmoid as expit, exp2, expm1, logit, xlogy, sinc,
 )
 from opwire.ops.rounding import (
     round,
@@ -23,5 +23,5 @@ from opwire.ops.rounding import (
 
 
 __all__ = [
-    "erf", "expit", "log1p", "round", "softmax",
+    "erf", "exp2", "expit", "expm1", "log1p", "logit", "round", "sinc", "softmax", "xlogy",
 ]

@@ -286,34 +286,34 @@ def copysign(input: Array, other: Operand) -> Expected:
 
 @check(binary, dtypes=ORDERED)
 def maximum(input: Array, other: Array) -> Expected:
-    return _choice(np.maximum, input, other)
+    return one_of(np.maximum, input, other)
 
 
 @check(binary, dtypes=ORDERED)
 def minimum(input: Array, other: Array) -> Expected:
-    return _choice(np.minimum, input, other)
+    return one_of(np.minimum, input, other)
 
 
 @check(limits("min", "max"), intervals, dtypes=ORDERED)
 def clamp(input: Array, min: Operand | None = None, max: Operand | None = None) -> Expected:
     if min is not None and max is not None:
-        return _choice(lambda x, low, high: np.minimum(np.maximum(x, low), high), input, min, max)
+        return one_of(lambda x, low, high: np.minimum(np.maximum(x, low), high), input, min, max)
     if min is not None:
-        return _choice(np.maximum, input, min)
-    return _choice(np.minimum, input, input if max is None else max)
+        return one_of(np.maximum, input, min)
+    return one_of(np.minimum, input, input if max is None else max)
 
 
 @check(limits("min"), dtypes=ORDERED)
 def clamp_min(input: Array, min: Operand) -> Expected:
-    return _choice(np.maximum, input, min)
+    return one_of(np.maximum, input, min)
 
 
 @check(limits("max"), dtypes=ORDERED)
 def clamp_max(input: Array, max: Operand) -> Expected:
-    return _choice(np.minimum, input, max)
+    return one_of(np.minimum, input, max)
 
 
-def _choice(choose: Definition, *operands: Operand) -> Expected:
+def one_of(choose: Definition, *operands: Operand) -> Expected:
     """One of the operands. Between 0 and -0, either."""
     dtype = result_type(*operands)
 

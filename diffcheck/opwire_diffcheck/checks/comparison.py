@@ -80,4 +80,20 @@ def logical_not(input: Array) -> Expected:
     return exact(np.logical_not, input)
 
 
-INVALID: Invalid = [("eq ne gt ge lt le logical_and logical_or", shapes_clash)]
+@check(binary)
+def logical_xor(input: Array, other: Array) -> Expected:
+    return exact(np.logical_xor, input, other)
+
+
+@check(unary)
+def isreal(input: Array) -> Expected:
+    return exact(lambda x: x.imag == 0, input)
+
+
+@check(unary, dtypes=ORDERED)
+def signbit(input: Array) -> Expected:
+    # A NaN's sign does not survive every conversion.
+    return exact(np.signbit, input).unspecified(np.isnan(input))
+
+
+INVALID: Invalid = [("eq ne gt ge lt le logical_and logical_or logical_xor", shapes_clash)]

@@ -1,11 +1,12 @@
 """Tensors made from numbers."""
 
+import cmath
 import math
 from collections.abc import Iterator
 
 import numpy as np
 
-from opwire_diffcheck.checks.kit.bounds import budget, exact
+from opwire_diffcheck.checks.kit.bounds import budget, exact, gamma
 from opwire_diffcheck.checks.kit.check import Call, check
 from opwire_diffcheck.checks.kit.draw import LONG, SHORT, Draw
 from opwire_diffcheck.checks.kit.dtypes import (
@@ -18,12 +19,17 @@ from opwire_diffcheck.checks.kit.dtypes import (
     Array,
     DType,
     Shape,
+    format_of,
+    is_complex,
     is_inexact,
     result_type,
+    round_to,
     ulp,
+    widen,
 )
 from opwire_diffcheck.checks.kit.expected import Expected
 from opwire_diffcheck.checks.kit.inputs import tensors
+from opwire_diffcheck.checks.kit.powers import exponential
 from opwire_diffcheck.checks.kit.refusals import Invalid
 
 
@@ -46,6 +52,14 @@ def fills(draw: Draw) -> Iterator[Call]:
 def models(draw: Draw) -> Iterator[Call]:
     yield from (Call(tensor) for tensor in tensors(draw) if tensor.size < SHORT)
     yield Call(draw.special(SHORT), dtype=draw.partner().dtype)
+
+
+def filled_models(draw: Draw) -> Iterator[Call]:
+    for call in models(draw):
+        value = draw.of(call.kwargs.get("dtype", draw.dtype)).special().item()
+        yield Call(*call.args, value, **call.kwargs)
+    if is_inexact(draw.dtype):
+        yield Call(draw.ordinary(SHORT), draw.pick([0.1, 3, True]))
 
 
 def matrix_sizes(draw: Draw) -> Iterator[Call]:
@@ -83,6 +97,25 @@ def intervals(draw: Draw) -> Iterator[Call]:
         yield Call(0, 1, 5)
 
 
+def exponent_intervals(draw: Draw) -> Iterator[Call]:
+    """Every power fits the dtype."""
+    dtype = draw.dtype
+    if not is_inexact(dtype):
+        top = min(8 * dtype.itemsize - 2, 40)
+        yield Call(0, 2, 3, dtype=dtype)
+        yield Call(top, 0, top + 1, base=2.0, dtype=dtype)
+        yield Call(1, draw.integer(2, top), draw.pick([0, 1, 5, SHORT]), base=1.7, dtype=dtype)
+        return
+    for steps in 0, 1, 2, 5, SHORT, LONG:
+        start, end = round_to(widen(draw.ordinary(2)) / 4, dtype).tolist()
+        yield Call(start, end, steps, dtype=dtype, **draw.pick([{}, {"base": 2.0}, {"base": 0.3}]))
+    reach = math.floor(math.log2(format_of(dtype).max)) - 1
+    yield Call(-reach, reach, SHORT, base=2.0, dtype=dtype)
+    yield Call(-2, 3, 6, base=-2.0, dtype=dtype)
+    if dtype == FLOAT32:
+        yield Call(0, 1, 5)
+
+
 @check(sizes)
 def zeros(size: Shape, dtype: DType = FLOAT32) -> Array:
     return np.zeros(size, dtype)
@@ -114,6 +147,11 @@ def ones_like(input: Array, dtype: DType | None = None) -> Array:
     return np.ones(input.shape, dtype or input.dtype)
 
 
+@check(filled_models)
+def full_like(input: Array, fill_value: complex, dtype: DType | None = None) -> Expected:
+    return exact(lambda value: np.full(input.shape, value), fill_value, dtype=dtype or input.dtype)
+
+
 @check(matrix_sizes)
 def eye(n: int, m: int | None = None, dtype: DType = FLOAT32) -> Array:
     return np.eye(n, m, dtype=dtype)
@@ -142,4 +180,24 @@ def linspace(start: complex, end: complex, steps: int, dtype: DType = FLOAT32) -
     return truncated.or_else(*near)
 
 
-INVALID: Invalid = [("zeros ones empty", lambda x: Call((2, -1), dtype=x().dtype))]
+@check(exponent_intervals, dtypes=NUMBERS)
+def logspace(
+    start: complex, end: complex, steps: int, base: float = 10.0, dtype: DType = FLOAT32
+) -> Expected:
+    exponents = start + (end - start) * np.arange(steps) / max(steps - 1, 1)
+    value = np.power(base + 0j if is_complex(dtype) else base, exponents)
+    reach, rate = max(abs(start), abs(end)), abs(cmath.log(base))
+    if is_inexact(dtype):
+        # The exponents are a linspace whose span is stored in the dtype. The base rounds too.
+        slip = ulp(end - start, dtype) * (0.75 if is_complex(dtype) else 0.5) + gamma(8, dtype) * reach
+        return exponential(value, slip * rate + gamma(2, dtype) * reach * (1 + rate), dtype)
+    is_whole = (end - start).real % max(steps - 1, 1) == 0 and base % 1 == 0
+    slack = 0 if is_whole else gamma(8, FLOAT64) * (1 + reach * rate)
+    truncated, *near = [Expected((value * (1 + by)).astype(INT64), dtype) for by in (0, slack, -slack)]
+    return truncated.or_else(*near)
+
+
+INVALID: Invalid = [
+    ("zeros ones empty", lambda x: Call((2, -1), dtype=x().dtype)),
+    ("logspace", lambda x: Call(0, 1, -1, dtype=x().dtype)),
+]

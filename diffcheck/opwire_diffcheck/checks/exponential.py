@@ -1,16 +1,55 @@
 """Exponentials, logarithms and their relatives."""
 
 import math
+from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 from scipy import special
 
 from opwire_diffcheck.checks.kit import complex_math
-from opwire_diffcheck.checks.kit.bounds import COMPLEX_ULPS, beyond_finite, budget, elementary, gamma
-from opwire_diffcheck.checks.kit.check import check
-from opwire_diffcheck.checks.kit.dtypes import FLOAT64, ORDERED, Array, is_complex, widen
+from opwire_diffcheck.checks.kit.bounds import (
+    COMPLEX_ULPS,
+    Definition,
+    beyond_finite,
+    budget,
+    elementary,
+    gamma,
+    pointwise,
+)
+from opwire_diffcheck.checks.kit.check import Call, check
+from opwire_diffcheck.checks.kit.draw import SHORT, Draw
+from opwire_diffcheck.checks.kit.dtypes import (
+    FLOAT64,
+    FLOATS,
+    INEXACT,
+    ORDERED,
+    Array,
+    DType,
+    Operand,
+    accumulator,
+    floating,
+    format_of,
+    from_parts,
+    is_complex,
+    result_type,
+    round_to,
+    widen,
+)
 from opwire_diffcheck.checks.kit.expected import Expected
-from opwire_diffcheck.checks.kit.inputs import unary
+from opwire_diffcheck.checks.kit.inputs import binary, scalar_left, scalar_right, unary
+from opwire_diffcheck.checks.kit.powers import exponential
+from opwire_diffcheck.checks.kit.refusals import Invalid, shapes_clash
+
+
+def probabilities(draw: Draw) -> Iterator[Call]:
+    if draw.dtype in FLOATS:
+        inside = round_to(
+            special.expit(draw.rng.standard_normal((3, SHORT)) * [[0.01], [1], [8]]), draw.dtype
+        )
+        yield Call(inside)
+        yield Call(draw.laid_out(inside), eps=draw.pick([1e-6, 1e-3]))
+    yield Call(draw.laid_out(draw.special(SHORT)), eps=draw.pick([0.0, 1e-6, 0.1, 0.25]))
 
 
 @check(unary)
@@ -53,3 +92,152 @@ def sigmoid(input: Array) -> Expected:
 def _logistic(x: Array) -> Array:
     decay = np.exp(np.where(x.real < 0, x, -x))
     return np.asarray(np.where(x.real < 0, decay, 1) / (1 + decay))
+
+
+@check(unary)
+def exp2(input: Array) -> Expected:
+    if not is_complex(input.dtype):
+        return elementary(np.exp2, input)
+    power = _times(math.log(2), widen(input))
+    drift = gamma(2, input.dtype) * np.where(np.isfinite(power), np.abs(power), 0)  # log(2), and the product
+    return beyond_finite(exponential(np.exp(power), drift, input.dtype), input)
+
+
+@check(unary)
+def expm1(input: Array) -> Expected:
+    return elementary(np.expm1, input)
+
+
+@check(unary)
+def log2(input: Array) -> Expected:
+    return elementary(partial(_complex_log, 2) if is_complex(input.dtype) else np.log2, input)
+
+
+@check(unary)
+def log10(input: Array) -> Expected:
+    return elementary(partial(_complex_log, 10) if is_complex(input.dtype) else np.log10, input)
+
+
+def _complex_log(base: float, z: Array) -> Array:
+    return _times(1 / math.log(base), np.log(z))
+
+
+def _times(factor: float, z: Array) -> Array:
+    """Part by part, so that an infinite one does not spoil the other."""
+    return from_parts(factor * z.real, factor * z.imag)
+
+
+@check(unary)
+def rsqrt(input: Array) -> Expected:
+    if is_complex(input.dtype):
+        return elementary(lambda z: complex_math.divide(np.array(1 + 0j), np.sqrt(z)), input)
+    return elementary(lambda x: 1 / np.sqrt(x), input)
+
+
+@check(binary, dtypes=INEXACT)
+def logaddexp(input: Array, other: Array) -> Expected:
+    dtype = result_type(input, other)
+    expect = _complex_log_of_sum if is_complex(dtype) else partial(_log_of_sum, np.logaddexp)
+    return pointwise(partial(expect, dtype), (input, other), dtype)
+
+
+@check(binary, dtypes=FLOATS)
+def logaddexp2(input: Array, other: Array) -> Expected:
+    dtype = result_type(input, other)
+    return pointwise(partial(_log_of_sum, np.logaddexp2, dtype), (input, other), dtype)
+
+
+def _log_of_sum(definition: Definition, dtype: DType, x: Array, y: Array) -> Expected:
+    """The larger operand plus log1p(exp(-gap)), which may cancel. A rounding of the gap counts gap times."""
+    gap = np.fmin(np.abs(x - y), 2000)
+    error = gamma(10 + gap, dtype) * definition(0, -gap) + 4 * format_of(accumulator(dtype)).smallest
+    return Expected(np.asarray(definition(x, y)), dtype, budget(1, dtype), error)
+
+
+def _complex_log_of_sum(dtype: DType, x: Array, y: Array) -> Expected:
+    """As for real numbers, on any branch of the logarithm. The two powers may cancel each other."""
+    larger, gap = np.where(x.real < y.real, y, x), np.where(x.real < y.real, x - y, y - x)
+    ratio = np.exp(gap)
+    excess = complex_math.log1p(ratio)
+    turned = np.fmin(gamma(2 * COMPLEX_ULPS, dtype) + gamma(1, dtype) * np.abs(gap), 3)
+    drift = turned * np.abs(ratio) / np.abs(1 + ratio)
+    error = (
+        -np.log1p(-drift) + gamma(2 * COMPLEX_ULPS, dtype) * np.abs(excess) + 4 * format_of(dtype).smallest
+    )
+    value = np.asarray(larger + excess)
+
+    def on_another_branch(actual: Array) -> Array:
+        turns = np.rint((actual - value).imag / (2 * np.pi))
+        slack = error + gamma(3, dtype) * (np.abs(value) + np.abs(actual))
+        return np.asarray(
+            (turns != 0) & np.isfinite(actual) & (np.abs(actual - value - 2j * np.pi * turns) <= slack)
+        )
+
+    expected = Expected(value, dtype, budget(1.5, dtype), error).or_any(on_another_branch)
+    return expected.unspecified(~(drift < 0.5) | ~np.isfinite(x) | ~np.isfinite(y) | np.isinf(gap.imag))
+
+
+@check(unary, probabilities, dtypes=ORDERED)
+def logit(input: Array, eps: float | None = None) -> Expected:
+    dtype = floating(input.dtype)
+
+    def expect(low: Array | float, below_one: Array | float, x: Array) -> Expected:
+        limits = [special.logit(low), -special.logit(below_one)]
+        value = np.select([x < low, 1 - x < below_one], limits, special.logit(x))
+        # The logarithm makes an absolute error of the two roundings in its argument.
+        return Expected(value, dtype, budget(3, dtype), np.where(np.isfinite(value), gamma(2, dtype), 0.0))
+
+    if eps is None:
+        return pointwise(partial(expect, -np.inf, -np.inf), [input], dtype)
+    # Both limits may be rounded, which can take the upper one to 1.
+    lows = {it: widen(round_to(eps, it)) for it in (FLOAT64, dtype, accumulator(dtype))}
+    rounded = (expect(low, 1 - widen(round_to(1 - low, it)), widen(input)) for it, low in lows.items())
+    return expect(eps, eps, widen(input) * 1.0).or_else(*rounded)
+
+
+@check(binary, scalar_right, scalar_left, dtypes=ORDERED)
+def xlogy(input: Operand, other: Operand) -> Expected:
+    # The logarithm's 2 ULP may be 4 of the product's.
+    return elementary(special.xlogy, input, other, ulps=4.5).either_zero(widen(input) == 0)
+
+
+@check(unary)
+def sinc(input: Array) -> Expected:
+    """A relative error in the angle is an absolute one in the result, of that times its cosine."""
+    dtype = floating(input.dtype)
+    if is_complex(dtype):
+        return _complex_sinc(dtype, widen(input))
+
+    def expect(x: Array) -> Expected:
+        angle = np.pi * np.abs(x)
+        cosine = np.abs(np.cos(np.pi * np.fmod(x, 2))) + gamma(2, dtype) * angle
+        error = np.where(x == 0, 0.0, np.fmin(gamma(2, dtype) * cosine, 2 / np.pi / np.abs(x)))
+        # 4 roundoffs for the sine, 2 for the angle and 1 for the quotient. At infinity, the limit will do.
+        expected = Expected(normalised_sine(x), dtype, budget(7, dtype), error)
+        return expected.or_any(lambda actual: np.isinf(x) & (actual == 0))
+
+    return pointwise(expect, [input], dtype)
+
+
+def normalised_sine(x: Array) -> Array:
+    """Whole periods come off exactly, before π rounds anything."""
+    whole = np.rint(x)
+    sine = np.sin(np.pi * (x - whole)) * np.where(whole % 2, -1, 1)
+    return np.where(np.abs(x) < 1e-9, 1.0, sine / np.pi / x)
+
+
+def _complex_sinc(dtype: DType, z: Array) -> Expected:
+    angle, side = _times(np.pi, z), 1j * np.sign(z.imag)
+    # Far from the real axis, one exponential is all of the sine, and may overflow before it is divided.
+    far = side * np.exp(-side * angle - np.log(z) - math.log(2 * np.pi))
+    near = complex_math.divide(np.sin(angle), angle)
+    value = np.select([np.abs(z) < 1e-9, np.abs(angle.imag) > 700], [1, far], near)
+    drift = gamma(3, dtype) * np.abs(angle)
+    error = np.expm1(np.fmin(drift, 1)) * np.abs(value) + 2 * gamma(3, dtype)  # |cos| <= |sin| + 1
+    expected = Expected(
+        value, dtype, budget(2 * COMPLEX_ULPS, dtype), np.where(np.isfinite(value), error, 0.0)
+    )
+    return expected.unspecified(~(drift < 1))
+
+
+INVALID: Invalid = [("logaddexp logaddexp2 xlogy", shapes_clash)]

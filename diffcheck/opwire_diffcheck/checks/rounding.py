@@ -55,3 +55,9 @@ def ceil(input: Array) -> Expected:
 @check(unary, halves, dtypes=REAL)
 def trunc(input: Array) -> Expected:
     return exact(np.trunc if input.dtype in FLOATS else np.positive, input)
+
+
+@check(unary, halves, dtypes=FLOATS)
+def frac(input: Array) -> Expected:
+    """A negative whole number gives either zero: C's `modf` keeps its sign, and a subtraction does not."""
+    return exact(lambda x: x - np.trunc(x), input).either_zero(np.signbit(input))

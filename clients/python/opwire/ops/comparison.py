@@ -74,3 +74,18 @@ def logical_or(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Te
 @op(in_place=True)
 def logical_not(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Where an element is zero."""
+
+
+@op(in_place=True)
+def logical_xor(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Where just one of the two is non-zero."""
+
+
+@op()
+def isreal(input: Tensor) -> Tensor:
+    """Where an element has no imaginary part, or that part is zero."""
+
+
+@op(example={"input": [-1.0, -0.0, 0.0, 1.0]})
+def signbit(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Where the sign bit is set, as it is in -0.0 too."""

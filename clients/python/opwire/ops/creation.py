@@ -123,3 +123,31 @@ def ones_like(
     memory_format: MemoryFormat = "preserve_format",
 ) -> Tensor:
     """Ones with the shape, dtype and device of `input`."""
+
+
+@op(example={"fill_value": 1.5})
+def full_like(
+    input: Tensor,
+    fill_value: Scalar,
+    *,
+    dtype: DType | None = None,
+    device: DeviceLike | None = None,
+    requires_grad: bool = False,
+    memory_format: MemoryFormat = "preserve_format",
+) -> Tensor:
+    """One value, with the shape, dtype and device of `input`."""
+
+
+@op(example={"start": 0, "end": 2, "steps": 3})
+def logspace(
+    start: Tensor | Scalar,
+    end: Tensor | Scalar,
+    steps: int,
+    base: float = 10.0,
+    *,
+    dtype: DType | None = None,
+    device: DeviceLike | None = None,
+    requires_grad: bool = False,
+    out: Tensor | None = None,
+) -> Tensor:
+    """`base` raised to each of `linspace(start, end, steps)`."""

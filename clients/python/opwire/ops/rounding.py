@@ -22,3 +22,8 @@ def ceil(input: Tensor, *, out: Tensor | None = None) -> Tensor:
 @op(in_place=True, aliases=["fix"])
 def trunc(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Each element rounded towards zero."""
+
+
+@op(in_place=True)
+def frac(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """`input - trunc(input)`: what lies after the point, with the sign of `input`."""

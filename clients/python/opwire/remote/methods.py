@@ -19,9 +19,10 @@ class WritingMethods(TensorBase):
 # Written by scripts/generate_bindings.py from here on.
 from opwire.ops import (
     activation as _activation, arithmetic as _arithmetic, bitwise as _bitwise, comparison as _comparison,
-    exponential as _exponential, indexing as _indexing, linalg as _linalg, random as _random,
-    reduction as _reduction, rounding as _rounding, scan as _scan, shape as _shape, sorting as _sorting,
-    trigonometric as _trigonometric,
+    complex_numbers as _complex_numbers, compound as _compound, divisibility as _divisibility,
+    exponential as _exponential, floating_point as _floating_point, indexing as _indexing, linalg as _linalg,
+    matching as _matching, random as _random, reduction as _reduction, rounding as _rounding, scan as _scan,
+    shape as _shape, sorting as _sorting, trigonometric as _trigonometric,
 )
 
 
@@ -123,6 +124,34 @@ class OpMethods(WritingMethods):
     logical_or_ = in_place(_comparison.logical_or)
     logical_not = _comparison.logical_not
     logical_not_ = in_place(_comparison.logical_not)
+    logical_xor = _comparison.logical_xor
+    logical_xor_ = in_place(_comparison.logical_xor)
+    isreal = _comparison.isreal
+    signbit = _comparison.signbit
+    conj = _complex_numbers.conj
+    angle = _complex_numbers.angle
+    sgn = _complex_numbers.sgn
+    sgn_ = in_place(_complex_numbers.sgn)
+    addcmul = _compound.addcmul
+    addcmul_ = in_place(_compound.addcmul)
+    addcdiv = _compound.addcdiv
+    addcdiv_ = in_place(_compound.addcdiv)
+    lerp = _compound.lerp
+    lerp_ = in_place(_compound.lerp)
+    hypot = _compound.hypot
+    hypot_ = in_place(_compound.hypot)
+    square = _compound.square
+    square_ = in_place(_compound.square)
+    float_power = _compound.float_power
+    float_power_ = in_place(_compound.float_power)
+    deg2rad = _compound.deg2rad
+    deg2rad_ = in_place(_compound.deg2rad)
+    rad2deg = _compound.rad2deg
+    rad2deg_ = in_place(_compound.rad2deg)
+    gcd = _divisibility.gcd
+    gcd_ = in_place(_divisibility.gcd)
+    lcm = _divisibility.lcm
+    lcm_ = in_place(_divisibility.lcm)
     exp = _exponential.exp
     exp_ = in_place(_exponential.exp)
     log = _exponential.log
@@ -135,6 +164,35 @@ class OpMethods(WritingMethods):
     erf_ = in_place(_exponential.erf)
     sigmoid = _exponential.sigmoid
     sigmoid_ = in_place(_exponential.sigmoid)
+    exp2 = _exponential.exp2
+    exp2_ = in_place(_exponential.exp2)
+    expm1 = _exponential.expm1
+    expm1_ = in_place(_exponential.expm1)
+    log2 = _exponential.log2
+    log2_ = in_place(_exponential.log2)
+    log10 = _exponential.log10
+    log10_ = in_place(_exponential.log10)
+    rsqrt = _exponential.rsqrt
+    rsqrt_ = in_place(_exponential.rsqrt)
+    logaddexp = _exponential.logaddexp
+    logaddexp2 = _exponential.logaddexp2
+    logit = _exponential.logit
+    logit_ = in_place(_exponential.logit)
+    xlogy = _exponential.xlogy
+    xlogy_ = in_place(_exponential.xlogy)
+    sinc = _exponential.sinc
+    sinc_ = in_place(_exponential.sinc)
+    ldexp = _floating_point.ldexp
+    ldexp_ = in_place(_floating_point.ldexp)
+    frexp = _floating_point.frexp
+    nextafter = _floating_point.nextafter
+    nextafter_ = in_place(_floating_point.nextafter)
+    nan_to_num = _floating_point.nan_to_num
+    nan_to_num_ = in_place(_floating_point.nan_to_num)
+    fmax = _floating_point.fmax
+    fmin = _floating_point.fmin
+    heaviside = _floating_point.heaviside
+    heaviside_ = in_place(_floating_point.heaviside)
     gather = _indexing.gather
     scatter_add = _indexing.scatter_add
     scatter_add_ = in_place(_indexing.scatter_add)
@@ -145,6 +203,9 @@ class OpMethods(WritingMethods):
     masked_fill_ = in_place(_indexing.masked_fill)
     matmul = _linalg.matmul
     cross = _linalg.cross
+    isclose = _matching.isclose
+    allclose = _matching.allclose
+    equal = _matching.equal
     bernoulli = _random.bernoulli
     sum = _reduction.sum
     mean = _reduction.mean
@@ -167,6 +228,8 @@ class OpMethods(WritingMethods):
     trunc_ = in_place(_rounding.trunc)
     fix = _rounding.trunc
     fix_ = in_place(_rounding.trunc)
+    frac = _rounding.frac
+    frac_ = in_place(_rounding.frac)
     cumsum = _scan.cumsum
     cumsum_ = in_place(_scan.cumsum)
     cumprod = _scan.cumprod

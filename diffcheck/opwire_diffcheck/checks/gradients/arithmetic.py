@@ -77,13 +77,15 @@ def fmod(x: Computed, y: Computed) -> Slope:
     return 1, -np.trunc(x / y)
 
 
-@derivative(arithmetic.pow, two_tensors, number_left, common_exponents)
-def pow(x: Computed, y: Computed) -> Slope:
+def power_slopes(x: Computed, y: Computed) -> Slope:
     # The sign comes from y itself: y - 1 may round, and lose its parity.
     sign = np.where((x < 0) & (y.value % 2 == 0), -1, 1)
     by_base = (y * np.abs(x) ** (y - 1) * sign).unless(y == 0, 0)
     by_exponent = (x**y * np.log(x)).unless((x == 0) & (y > 0), 0)
     return by_base, by_exponent
+
+
+pow = derivative(arithmetic.pow, two_tensors, number_left, common_exponents)(power_slopes)
 
 
 @derivative(arithmetic.neg, one_operand)

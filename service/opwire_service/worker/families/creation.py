@@ -29,6 +29,6 @@ USUAL_SIZE = sizes.CREATED
 SIZES = {
     "eye": sizes.from_numbers(lambda args: sizes.count([args["n"], args.get("m", args["n"])])),
     "arange": sizes.from_numbers(_arange),
-    "linspace": sizes.from_numbers(lambda args: int(args["steps"])),
-    **dict.fromkeys(("zeros_like", "ones_like"), sizes.LIKE_INPUT),
+    **dict.fromkeys(("linspace", "logspace"), sizes.from_numbers(lambda args: int(args["steps"]))),
+    **dict.fromkeys(("zeros_like", "ones_like", "full_like"), sizes.LIKE_INPUT),
 }

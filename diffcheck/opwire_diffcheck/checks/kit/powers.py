@@ -1,0 +1,19 @@
+"""The bound of an exponential whose argument was itself computed."""
+
+from typing import Any
+
+import numpy as np
+
+from opwire_diffcheck.checks.kit.bounds import COMPLEX_ULPS, ELEMENTARY_ULPS, budget
+from opwire_diffcheck.checks.kit.dtypes import Array, DType, is_complex
+from opwire_diffcheck.checks.kit.expected import Expected
+
+
+def exponential(value: Array, drift: Any, dtype: DType, products: int = 0) -> Expected:
+    """An absolute error `drift` in the argument becomes a relative one. From 1 on, no digit is left.
+
+    `products` counts the factors that the exponential was multiplied by.
+    """
+    ulps = COMPLEX_ULPS + 3 * products if is_complex(dtype) else ELEMENTARY_ULPS + 2.5 * products
+    error = np.where(np.isfinite(value), np.abs(value / 2) * 2 * np.expm1(np.fmin(drift, 1)), 0.0)
+    return Expected(np.asarray(value), dtype, budget(ulps, dtype), error).unspecified(drift >= 1)
