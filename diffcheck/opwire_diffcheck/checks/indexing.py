@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from opwire_diffcheck.checks.kit.arrangements import coordinates, resized
 from opwire_diffcheck.checks.kit.bounds import exact, summed
 from opwire_diffcheck.checks.kit.check import Call, check
 from opwire_diffcheck.checks.kit.draw import LONG, SHORT, Draw, broadcast
@@ -62,13 +63,9 @@ def _along(draw: Draw) -> Iterator[tuple[Array, int, int]]:
     yield draw.special(4, 7, share=0.3), draw.integer(-2, 2), 5
 
 
-def _resized(shape: Shape, dim: int, length: int) -> Shape:
-    return tuple(length if axis == dim % len(shape) else old for axis, old in enumerate(shape))
-
-
 def gathers(draw: Draw) -> Iterator[Call]:
     for tensor, dim, count in _along(draw):
-        shape = _resized(tuple(max(length - draw.flag(), 1) for length in tensor.shape), dim, count)
+        shape = resized(tuple(max(length - draw.flag(), 1) for length in tensor.shape), dim, count)
         yield Call(tensor, dim, draw.laid_out(draw.indices(tensor.shape[dim], *shape)))
 
 
@@ -88,7 +85,7 @@ def selections(draw: Draw) -> Iterator[Call]:
 def additions(draw: Draw) -> Iterator[Call]:
     for call in selections(draw):
         tensor, dim, index = call.args
-        yield Call(*call.args, draw.laid_out(draw.ordinary(*_resized(tensor.shape, dim, len(index)))))
+        yield Call(*call.args, draw.laid_out(draw.ordinary(*resized(tensor.shape, dim, len(index)))))
     yield Call(draw.ordinary(4, 3), 0, draw.indices(4, 6), draw.ordinary(6, 3), alpha=draw.number())
     yield Call(np.zeros(2, draw.dtype), 0, draw.indices(1, LONG), np.ones(LONG, draw.dtype))
 
@@ -139,13 +136,6 @@ def index_add(input: Array, dim: int, index: Array, source: Array, alpha: comple
     places = (*[slice(None)] * (dim % input.ndim), index)
     operands = input, source, widen(alpha).astype(widen(input).dtype)
     return summed(lambda x, terms, scale: _added(x, places, scale * terms), *operands, dtype=input.dtype)
-
-
-def coordinates(index: Array, dim: int) -> tuple[Array, ...]:
-    """Each element's own position, with `index` in place of the one along `dim`."""
-    places = np.indices(index.shape)
-    places[dim] = index
-    return tuple(places)
 
 
 def _added(base: Array, places: Any, terms: Array) -> Array:

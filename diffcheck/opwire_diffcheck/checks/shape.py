@@ -1,11 +1,11 @@
 """Ops that move elements without changing them, and casts."""
 
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from opwire_diffcheck.checks.kit.check import Call, Inputs, check
+from opwire_diffcheck.checks.kit.arrangements import each_layout, promoted, shuffled_dims, some_dim, zero_dim
+from opwire_diffcheck.checks.kit.check import Call, check
 from opwire_diffcheck.checks.kit.draw import (
     LONG,
     SHORT,
@@ -29,7 +29,6 @@ from opwire_diffcheck.checks.kit.dtypes import (
     format_of,
     holds,
     is_inexact,
-    result_type,
     round_to,
     widen,
 )
@@ -38,49 +37,21 @@ from opwire_diffcheck.checks.kit.inputs import tensors
 from opwire_diffcheck.checks.kit.refusals import Invalid, no_such_dim, no_such_required_dim
 
 
-def each_layout(arguments: Callable[[Draw, Array], Call]) -> Inputs:
-    """Tensors of one or more dimensions, for which `arguments` makes a call."""
-
-    def inputs(draw: Draw) -> Iterator[Call]:
-        for tensor in (
-            draw.special(2, 3, 4),
-            draw.ordinary(2, 0, 3),
-            offset(draw.special(SHORT)),
-            transposed(draw.spread(SHORT, 1, 45)),
-            broadcast(stepped(draw.special(1, 5)), 3),
-        ):
-            yield arguments(draw, tensor)
-
-    return inputs
-
-
-def zero_dim(*args: Any) -> Inputs:
-    return lambda draw: [Call(draw.special(), *args)]
-
-
-def _dim(draw: Draw, tensor: Array) -> int:
-    return draw.integer(-tensor.ndim, tensor.ndim)
-
-
-def _shuffled_dims(draw: Draw, tensor: Array) -> tuple[int, ...]:
-    return tuple(int(dim) - draw.pick([0, tensor.ndim]) for dim in draw.rng.permutation(tensor.ndim))
-
-
 def _new_shape(draw: Draw, x: Array) -> Call:
     return Call(x, draw.pick([(-1,), (1, -1, x.shape[-1]), x.shape[::-1]]))
 
 
 def _window(draw: Draw, x: Array) -> Call:
-    dim = _dim(draw, x)
+    dim = some_dim(draw, x)
     return Call(x, dim, draw.integer(min(x.shape[dim], 1), min(x.shape[dim], 5) + 1), draw.integer(1, 4))
 
 
 def _squeezable(draw: Draw, x: Array) -> Call:
-    return draw.pick([Call(x), Call(x, dim=_dim(draw, x)), Call(x, dim=_shuffled_dims(draw, x)[:2])])
+    return draw.pick([Call(x), Call(x, dim=some_dim(draw, x)), Call(x, dim=shuffled_dims(draw, x.ndim)[:2])])
 
 
 def _to_join(draw: Draw, x: Array) -> Call:
-    dim = _dim(draw, x)
+    dim = some_dim(draw, x)
     shape = list(x.shape)
     shape[dim] = draw.integer(0, 4)
     return Call([x, draw.special(*shape), x], dim=dim)
@@ -96,6 +67,12 @@ def viewable(draw: Draw) -> Iterator[Call]:
     yield Call(offset(draw.spread(LONG)), (30, -1))
     yield Call(transposed(draw.special(4, 6)), (2, 2, 3, 2))
     yield Call(stepped(draw.special(12)), (3, 4))
+
+
+def up_to_matrices(draw: Draw) -> Iterator[Call]:
+    for shape in (3, 3), (0, 2), (SHORT,), (5, SHORT):
+        yield Call(draw.laid_out(draw.special(*shape)))
+    yield Call(broadcast(draw.special(5), 3))
 
 
 def any_tensor(draw: Draw) -> Iterator[Call]:
@@ -130,19 +107,24 @@ def view(input: Array, size: Shape) -> Array:
 
 
 @check(
-    each_layout(lambda draw, x: Call(x, _dim(draw, x), _dim(draw, x))),
+    each_layout(lambda draw, x: Call(x, some_dim(draw, x), some_dim(draw, x))),
     lambda draw: [Call(draw.ordinary(3, 3), 0, -1)],
 )
 def transpose(input: Array, dim0: int, dim1: int) -> Array:
     return input.swapaxes(dim0, dim1)
 
 
-@check(each_layout(lambda draw, x: Call(x, _shuffled_dims(draw, x))), zero_dim(()))
+@check(up_to_matrices, zero_dim())
+def t(input: Array) -> Array:
+    return input.T
+
+
+@check(each_layout(lambda draw, x: Call(x, shuffled_dims(draw, x.ndim))), zero_dim(()))
 def permute(input: Array, dims: Shape) -> Array:
     return input.transpose(dims)
 
 
-@check(each_layout(lambda draw, x: Call(x, _shuffled_dims(draw, x)[: draw.integer(1, 4)])), zero_dim(()))
+@check(each_layout(lambda draw, x: Call(x, shuffled_dims(draw, x.ndim)[: draw.integer(1, 4)])), zero_dim(()))
 def flip(input: Array, dims: Shape) -> Array:
     return np.asarray(np.flip(input, dims))
 
@@ -167,7 +149,7 @@ def unfold(input: Array, dimension: int, size: int, step: int) -> Array:
 
 @check(each_layout(_to_join), mixed_pair)
 def cat(tensors: Sequence[Array], dim: int = 0) -> Array:
-    return np.concatenate(_promoted(tensors), dim)
+    return np.concatenate(promoted(tensors), dim)
 
 
 @check(
@@ -175,11 +157,7 @@ def cat(tensors: Sequence[Array], dim: int = 0) -> Array:
     mixed_pair,
 )
 def stack(tensors: Sequence[Array], dim: int = 0) -> Array:
-    return np.stack(_promoted(tensors), dim)
-
-
-def _promoted(tensors: Sequence[Array]) -> list[Array]:
-    return [round_to(tensor, result_type(*tensors)) for tensor in tensors]
+    return np.stack(promoted(tensors), dim)
 
 
 @check(each_layout(lambda draw, x: Call(x[:4], dim=draw.pick([0, -x.ndim, x.ndim // 2]))))
@@ -224,6 +202,7 @@ INVALID: Invalid = [
     ("unsqueeze", no_such_required_dim),
     ("reshape view", lambda x: Call(x(2, 3), (4, 2))),
     ("transpose", lambda x: Call(x(2, 3), 0, 2)),
+    ("t", lambda x: Call(x(2, 3, 4))),
     ("permute", lambda x: Call(x(2, 3), (0, 0))),
     ("flip", lambda x: Call(x(2, 3), (2,))),
     ("expand", lambda x: Call(x(2, 3), (2, 4))),

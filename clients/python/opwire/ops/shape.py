@@ -32,6 +32,11 @@ def transpose(input: Tensor, dim0: int, dim1: int) -> Tensor:
     """A view with two dimensions swapped."""
 
 
+@op(in_place=True)
+def t(input: Tensor) -> Tensor:
+    """A view of a matrix with rows and columns swapped. With fewer dimensions, nothing moves."""
+
+
 @op(example={"dims": [1, 0]})
 def permute(input: Tensor, dims: Ints, *more: int) -> Tensor:
     """A view with the dimensions in the order given."""

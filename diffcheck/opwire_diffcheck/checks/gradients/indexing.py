@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from opwire_diffcheck.checks import indexing
+from opwire_diffcheck.checks.kit.arrangements import coordinates
 from opwire_diffcheck.checks.kit.check import Call
 from opwire_diffcheck.checks.kit.draw import Draw
 from opwire_diffcheck.checks.kit.dtypes import Array, widen
@@ -35,7 +36,7 @@ masked_fill = moving(indexing.masked_fill, indexing.masks, short_fill)
 
 @gradient(indexing.scatter_add, whole_scatters)
 def scatter_add(g: Array, input: Array, dim: int, index: Array, src: Array) -> Answer:
-    return within(g, 0.0, input), within(g[indexing.coordinates(index, dim)], 0.0, src)
+    return within(g, 0.0, input), within(g[coordinates(index, dim)], 0.0, src)
 
 
 @gradient(indexing.index_add)

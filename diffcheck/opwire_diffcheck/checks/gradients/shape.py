@@ -23,6 +23,7 @@ def float_casts(draw: Draw) -> Iterator[Call]:
 reshape = moving(shape.reshape)
 view = moving(shape.view)
 transpose = moving(shape.transpose)
+t = moving(shape.t)
 permute = moving(shape.permute)
 flip = moving(shape.flip)
 expand = moving(shape.expand)

@@ -48,7 +48,7 @@ def _copied_input(args: Arguments, config: WorkerConfig) -> None:
         limits.check_dense_copy(input, "the input, which index_select copies along dimension 1,", config)
 
 
-def _in_subscript(args: Arguments) -> str | None:
+def in_subscript(args: Arguments) -> str | None:
     index = args["index"]
     if torch.Tensor not in map(type, index):
         return None
@@ -75,7 +75,7 @@ SIZES = {
 }
 COSTS = {"index_select": _copied_input, "getitem": _added_dimensions, "setitem": _added_dimensions}
 BAD_VALUES: dict[str, bounds.BadValue] = {
-    **dict.fromkeys(("getitem", "setitem"), (_in_subscript, IndexError)),
+    **dict.fromkeys(("getitem", "setitem"), (in_subscript, IndexError)),
     **dict.fromkeys(("gather", "scatter_add"), (bounds.along_dim, RuntimeError)),
     **dict.fromkeys(("index_select", "index_add"), (bounds.along_dim, IndexError)),
 }

@@ -42,7 +42,7 @@ def _converted(args: Arguments) -> int:
     return 0 if same and not args.get("copy") else input.numel()
 
 
-_JOINED = sizes.from_numbers(lambda args: sum(map(torch.Tensor.numel, args["tensors"])))
+JOINED = sizes.from_numbers(lambda args: sum(map(torch.Tensor.numel, args["tensors"])))
 
 KERNELS: dict[str, Kernel] = {"view": _view, "to": _to}
 SIZES = {
@@ -54,8 +54,8 @@ SIZES = {
     "repeat": sizes.from_numbers(
         lambda args: args["input"].numel() * sizes.count(sizes.listed(args["repeats"]))
     ),
-    "cat": _JOINED,
-    "stack": _JOINED,
+    "cat": JOINED,
+    "stack": JOINED,
 }
 COSTS: dict[str, costs.Cost] = {
     "unbind": lambda args, config: costs.check_outputs(args["input"].shape[args.get("dim", 0)], config),

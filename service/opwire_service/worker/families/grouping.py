@@ -1,0 +1,9 @@
+"""Reductions over the values that an index sends to the same place."""
+
+from opwire_service.worker import bounds, sizes
+
+USUAL_SIZE = sizes.LIKE_INPUT
+BAD_VALUES: dict[str, bounds.BadValue] = {
+    "scatter_reduce": (bounds.along_dim, RuntimeError),
+    "index_reduce": (bounds.along_dim, IndexError),
+}

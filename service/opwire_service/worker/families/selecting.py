@@ -1,0 +1,64 @@
+"""Reading a part of a tensor, and finding positions in one."""
+
+import math
+
+from opwire.wire.errors import RefusedError
+from opwire_service.worker import bounds, indexing, sizes
+from opwire_service.worker.guards import Arguments
+from opwire_service.worker.sizes import Rule
+from opwire_service.worker.tensors import broadcast_shape
+
+
+def masked_count(args: Arguments) -> int:
+    """How many places `mask` chooses, once it and `input` are broadcast."""
+    mask = args["mask"]
+    return indexing.count_true(mask.expand(broadcast_shape([args["input"].shape, mask.shape])))
+
+
+def outside_the_row(args: Arguments) -> str | None:
+    """For an index that counts through all of `input`, from either end."""
+    count = args["input"].numel()
+    return bounds.outside(args["index"], 0, count, -count)
+
+
+def _taken_along(args: Arguments) -> int:
+    indices = args["indices"]
+    if "dim" not in args:
+        return int(indices.numel())
+    lanes = list(args["input"].shape)
+    lanes[args["dim"]] = 1
+    return math.prod(broadcast_shape([lanes, indices.shape]))
+
+
+def _no_wrapping(args: Arguments) -> None:
+    """Along a dimension, torch takes each index modulo the length, however far outside it lies."""
+    shape, dim = getattr(args["input"], "shape", ()), args.get("dim")
+    if type(dim) is int and -len(shape) <= dim < len(shape) and 0 not in shape:
+        if fault := bounds.outside(args["indices"], dim % len(shape), shape[dim], -shape[dim]):
+            raise RefusedError(f"in indices, {fault}; torch would silently take another element")
+
+
+def _outside_without_dim(args: Arguments) -> str | None:
+    return None if "dim" in args else bounds.outside(args["indices"], 0, args["input"].numel())
+
+
+_POSITIONS = Rule(
+    lambda args: indexing.count_true(args["input"]) * args["input"].ndim,
+    at_most=lambda args: args["input"].numel() * args["input"].ndim,
+)
+
+SIZES = {
+    "take": sizes.like("index"),
+    "take_along_dim": Rule(_taken_along),
+    "masked_select": Rule(masked_count),
+    "nonzero": _POSITIONS,
+    "argwhere": _POSITIONS,
+    "unravel_index": sizes.from_numbers(
+        lambda args: args["indices"].numel() * len(sizes.listed(args["shape"]))
+    ),
+}
+GUARDS = {"take_along_dim": _no_wrapping}
+BAD_VALUES: dict[str, bounds.BadValue] = {
+    "take": (outside_the_row, IndexError),
+    "take_along_dim": (_outside_without_dim, RuntimeError),
+}
