@@ -7,11 +7,11 @@ import numpy as np
 from opwire_diffcheck.checks.kit.arrangements import resized
 from opwire_diffcheck.checks.kit.check import Call, check
 from opwire_diffcheck.checks.kit.draw import SHORT, Draw, broadcast
-from opwire_diffcheck.checks.kit.dtypes import BOOL, INT32, INT64, Array, Shape, is_complex
+from opwire_diffcheck.checks.kit.dtypes import BOOL, INT32, INT64, REAL, Array, Shape, is_complex
 from opwire_diffcheck.checks.kit.expected import Expected
 from opwire_diffcheck.checks.kit.refusals import Invalid, at
 from opwire_diffcheck.checks.kit.writes import corner, reduced, scattered_places, sliced_places
-from opwire_diffcheck.checks.scattering import long_run
+from opwire_diffcheck.checks.scattering import long_runs
 
 
 def reductions(draw: Draw) -> list[str]:
@@ -35,7 +35,7 @@ def _shapes(draw: Draw) -> tuple[Shape, int, Shape]:
 def by_element(draw: Draw) -> Iterator[Call]:
     for reduce in "sum", *reductions(draw):
         shape, dim, sent = _shapes(draw)
-        index = draw.laid_out(draw.indices(shape[dim], *(length - draw.flag() for length in sent)))
+        index = draw.laid_out(draw.indices(shape[dim], *(max(length - draw.flag(), 1) for length in sent)))
         operands = _operands(draw, reduce, *shape), dim, index, _operands(draw, reduce, *sent)
         yield Call(*operands, reduce, include_self=draw.flag())
 
@@ -57,12 +57,10 @@ def by_slice(draw: Draw) -> Iterator[Call]:
 
 def edges(draw: Draw) -> Iterator[Call]:
     """A lone element or none; and a count beyond what 8 or 16 bits can tell."""
-    count = draw.integer(0, 2)
-    operands = draw.factors(), 0, draw.indices(1, count), draw.factors(count)
-    yield Call(*operands, draw.pick(reductions(draw)), include_self=draw.flag())
-    if draw.dtype != BOOL:
-        input, index, ones = long_run(draw)
-        yield Call(input, 0, index, ones + ones, "mean", include_self=False)
+    lone, none = (draw.factors(), 0, at(0), draw.factors()), (draw.special(3), 0, at(), draw.factors(0))
+    yield Call(*draw.pick([lone, none]), draw.pick(reductions(draw)), include_self=draw.flag())
+    for input, index, ones in long_runs(draw):
+        yield Call(input, 0, index, ones + ones + ones, "mean", include_self=False)
 
 
 @check(by_element, by_row, edges)
@@ -72,7 +70,8 @@ def scatter_reduce(
     return reduced(input, scattered_places(input, dim, index), corner(src, index), reduce, include_self)
 
 
-@check(by_slice, edges)
+# In bool and complex, torch has it for some shapes and options only.
+@check(by_slice, edges, dtypes=REAL)
 def index_reduce(
     input: Array, dim: int, index: Array, source: Array, reduce: str, include_self: bool = True
 ) -> Expected:

@@ -7,7 +7,7 @@ import numpy as np
 from opwire_diffcheck.checks.kit.arrangements import along, any_layout, each_layout, resized, some_dim
 from opwire_diffcheck.checks.kit.check import Call, check
 from opwire_diffcheck.checks.kit.draw import LONG, SHORT, Draw, broadcast, transposed
-from opwire_diffcheck.checks.kit.dtypes import INT32, INT64, Array, Operand, round_to
+from opwire_diffcheck.checks.kit.dtypes import BOOL, INT32, INT64, Array, Operand, round_to
 from opwire_diffcheck.checks.kit.expected import Expected
 from opwire_diffcheck.checks.kit.refusals import Invalid, at
 from opwire_diffcheck.checks.kit.writes import (
@@ -27,9 +27,10 @@ def distinct(draw: Draw, length: int, *shape: int, dim: int = 0) -> Array:
     return draw.laid_out(every.take(range(shape[dim]), dim))
 
 
-def long_run(draw: Draw) -> tuple[Array, Array, Array]:
-    """A tensor, and an index that sends many ones to its first element."""
-    return np.zeros(2, draw.dtype), draw.indices(1, LONG), np.ones(LONG, draw.dtype)
+def long_runs(draw: Draw) -> Iterator[tuple[Array, Array, Array]]:
+    """A tensor, and an index that sends it more ones than a narrow dtype can count."""
+    if draw.dtype != BOOL and (draw.dtype.itemsize <= 2 or draw.thorough):
+        yield np.zeros(2, draw.dtype), draw.indices(1, LONG), np.ones(LONG, draw.dtype)
 
 
 def single_puts(draw: Draw) -> Iterator[Call]:
@@ -48,15 +49,15 @@ def added_puts(draw: Draw) -> Iterator[Call]:
 
 def crowded_puts(draw: Draw) -> Iterator[Call]:
     yield Call(any_layout(draw, 2, 3), from_either_end(draw, 6, 9), draw.special(9))
-    yield Call(*long_run(draw), accumulate=True)
+    yield from (Call(*operands, accumulate=True) for operands in long_runs(draw))
 
 
 def single_scatters(draw: Draw) -> Iterator[Call]:
     for shape, sent, dim in ((SHORT,), (40,), 0), ((3, 4, 5), (2, 3, 5), -2):
         index = distinct(draw, shape[dim], *sent, dim=dim).astype(draw.pick([INT32, INT64]))
         yield Call(any_layout(draw, *shape), dim, index, any_layout(draw, *sent))
-    shape = draw.pick([(), (0,)])
-    yield Call(draw.special(), 0, draw.indices(1, *shape), draw.special(*shape))
+    at_most_one = draw.pick([(), (0,)])
+    yield Call(draw.special(), 0, draw.indices(1, *at_most_one), draw.special(*at_most_one))
     yield Call(any_layout(draw, 4, 5), draw.pick([0, -1]), draw.indices(4, 3, 3), draw.special().item())
 
 
@@ -103,8 +104,8 @@ def added_subscripts(draw: Draw) -> Iterator[Call]:
 
 def crowded_subscripts(draw: Draw) -> Iterator[Call]:
     yield Call(any_layout(draw, 2, 3), [draw.indices(2, 9), from_either_end(draw, 3, 9)], draw.special(9))
-    input, index, ones = long_run(draw)
-    yield Call(input, [index], ones, accumulate=True)
+    for input, index, ones in long_runs(draw):
+        yield Call(input, [index], ones, accumulate=True)
 
 
 def masked_sources(draw: Draw) -> Iterator[Call]:
@@ -116,8 +117,8 @@ def masked_sources(draw: Draw) -> Iterator[Call]:
         ((3,), (2, 3), (3, 2)),
     ):
         yield Call(any_layout(draw, *shape), draw.laid_out(draw.mask(*mask)), any_layout(draw, *source))
-    mask = transposed(draw.mask(4, 5))
-    yield Call(transposed(draw.special(4, 5)), mask, draw.special(int(mask.sum())))
+    chosen = transposed(draw.mask(4, 5))
+    yield Call(transposed(draw.special(4, 5)), chosen, draw.special(int(chosen.sum())))
 
 
 def _new_range(draw: Draw, x: Array) -> Call:

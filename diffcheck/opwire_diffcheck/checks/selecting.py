@@ -6,9 +6,17 @@ import numpy as np
 
 from opwire_diffcheck.checks.kit.arrangements import along, any_layout, each_layout, some_dim
 from opwire_diffcheck.checks.kit.check import Call, check
-from opwire_diffcheck.checks.kit.draw import SHORT, Draw, broadcast, special_values, stepped, transposed
+from opwire_diffcheck.checks.kit.draw import (
+    SHORT,
+    Draw,
+    broadcast,
+    offset,
+    special_values,
+    stepped,
+    transposed,
+)
 from opwire_diffcheck.checks.kit.dtypes import INTEGERS, Array, Shape, widen
-from opwire_diffcheck.checks.kit.expected import Answer
+from opwire_diffcheck.checks.kit.expected import Answer, Expected
 from opwire_diffcheck.checks.kit.refusals import Invalid, at
 
 
@@ -52,7 +60,11 @@ def takings_along(draw: Draw) -> Iterator[Call]:
     ):
         indices = from_either_end(draw, shape[dim], *picks)
         yield Call(any_layout(draw, *shape), indices, dim=dim - draw.pick([0, len(shape)]))
-    yield Call(transposed(draw.special(3, 4)), draw.laid_out(draw.indices(12, 2, 3)))
+    yield Call(offset(draw.special(3, 4)), draw.indices(12, 2, 3))
+
+
+def out_of_order(draw: Draw) -> Iterator[Call]:
+    yield Call(transposed(draw.special(3, 4)), draw.indices(12, 4))
 
 
 def maskings(draw: Draw) -> Iterator[Call]:
@@ -87,7 +99,7 @@ def flat_positions(draw: Draw) -> Iterator[Call]:
 
 @check(each_layout(_a_range), lambda draw: [Call(draw.special(4, 3), 0, draw.pick([0, 4, -2]), 0)])
 def narrow(input: Array, dim: int, start: Array | int, length: int) -> Array:
-    return input.take(start + np.arange(length), dim)
+    return np.asarray(input.take(start + np.arange(length), dim))
 
 
 @check(each_layout(a_slice), lambda draw: [Call(any_layout(draw, 3, 3), 1, -1)])
@@ -100,9 +112,14 @@ def take(input: Array, index: Array) -> Array:
     return np.asarray(input.take(index))
 
 
-@check(takings_along)
-def take_along_dim(input: Array, indices: Array, dim: int | None = None) -> Array:
-    return input.take(indices.ravel()) if dim is None else np.take_along_axis(input, indices, dim)
+@check(takings_along, out_of_order)
+def take_along_dim(input: Array, indices: Array, dim: int | None = None) -> Answer:
+    """Without `dim`, torch takes only what it can view as one row."""
+    if dim is None:
+        return Expected(widen(input).take(indices.ravel()), input.dtype).or_refused(
+            not input.flags.c_contiguous
+        )
+    return np.take_along_axis(input, indices, dim)
 
 
 @check(maskings)

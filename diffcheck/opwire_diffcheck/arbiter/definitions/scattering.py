@@ -63,7 +63,8 @@ def _scatter(
 def _index_reduce(
     input: Any, dim: int, index: Any, source: Any, reduce: str, include_self: bool = True
 ) -> Any:
-    sent = ((_redirected(place, dim, index[place[dim]]), value) for place, value in np.ndenumerate(source))
+    each = np.ndenumerate(np.atleast_1d(source))
+    sent = ((_redirected(place, dim, index[place[dim]]), value) for place, value in each)
     return _delivered(input, sent, reduce, include_self)
 
 

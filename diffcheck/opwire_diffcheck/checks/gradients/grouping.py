@@ -71,10 +71,8 @@ def _of_groups(
     wins = groups.values == extremes[groups.places]
     rivals = (meets & wins).sum(1)
     even = near(wins * weights / rivals, 0.0)
-    homes, tied = (places_of(input, ...), places), parted(wins * rivals)
-    return tuple(
-        it.or_any(_any_sharing(g, *each, 2 * step)) for it, *each in zip(even, homes, tied, strict=True)
-    )
+    by_tensor = zip(even, (places_of(input, ...), places), parted(wins * rivals), strict=True)
+    return tuple(it.or_any(_any_sharing(g, homes, tied, 2 * step)) for it, homes, tied in by_tensor)
 
 
 def _any_sharing(g: Array, places: Array, rivals: Array, slack: float) -> Callable[[Array], Any]:

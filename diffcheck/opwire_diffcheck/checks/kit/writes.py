@@ -3,14 +3,25 @@
 A place is a position in the tensor, counted as if it were one row.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from opwire_diffcheck.checks.kit.arrangements import along, coordinates
 from opwire_diffcheck.checks.kit.bounds import multiplied, summed
-from opwire_diffcheck.checks.kit.dtypes import Array, DType, Operand, format_of, is_inexact, round_to, widen
+from opwire_diffcheck.checks.kit.dtypes import (
+    Array,
+    DType,
+    Operand,
+    accumulator,
+    format_of,
+    is_inexact,
+    round_to,
+    widen,
+)
 from opwire_diffcheck.checks.kit.expected import Expected
 from opwire_diffcheck.checks.kit.ordering import same
 
@@ -35,7 +46,7 @@ def sliced_places(input: Array, dim: int, index: Array) -> Array:
 
 def corner(src: Array, index: Array) -> Array:
     """The part of `src` for which `index` has positions."""
-    return src[(*map(slice, index.shape), ...)]
+    return src[tuple(map(slice, index.shape))] if src.ndim else src
 
 
 def _sent(input: Array, places: Array, values: Operand) -> Array:
@@ -79,11 +90,16 @@ class Groups:
     def sizes(self) -> Array:
         return np.bincount(self.places, minlength=self.is_written.size)
 
+    @cached_property
+    def _first_and_later(self) -> tuple[Array, Array]:
+        first = np.unique(self.places, return_index=True)[1]
+        return first, np.delete(np.arange(len(self.places)), first)
+
     def fold(self, step: np.ufunc, values: Array) -> Array:
         """For each place, `step` over its members' `values`."""
-        _, first = np.unique(self.places, return_index=True)
+        first, later = self._first_and_later
         result = values[first]
-        step.at(result, np.delete(self.places, first), np.delete(values, first))
+        step.at(result, self.places[later], values[later])
         return np.asarray(result)
 
 
@@ -117,7 +133,7 @@ def _mean(groups: Groups, dtype: DType) -> Expected:
     total, sizes = _sum(groups, dtype, _DIVISION_STEPS), groups.sizes
     # Dividing a complex number by one could turn an infinity into NaN, or change a zero's sign.
     value = np.where(sizes > 1, total.value / sizes, total.value)
-    return replace(total, value=value, error=total.error / sizes + format_of(np.dtype(float)).smallest)
+    return replace(total, value=value, error=total.error / sizes + format_of(accumulator(dtype)).smallest)
 
 
 def _extreme(step: np.ufunc, groups: Groups, dtype: DType) -> Expected:
@@ -126,7 +142,7 @@ def _extreme(step: np.ufunc, groups: Groups, dtype: DType) -> Expected:
     return Expected(groups.fold(step, groups.values), dtype).either_zero(below & above)
 
 
-_REDUCTIONS: dict[str, Any] = {
+_REDUCTIONS: dict[str, Callable[[Groups, DType], Expected]] = {
     "sum": _sum,
     "prod": _product,
     "mean": _mean,

@@ -34,7 +34,7 @@ def _splits(args: Arguments) -> int:
 
 def _sections(args: Arguments) -> int:
     cuts = args["indices_or_sections"]
-    if type(cuts) is list or getattr(cuts, "ndim", 0):
+    if type(cuts) is list or (type(cuts) is torch.Tensor and cuts.ndim):
         return len(cuts) + 1
     return int(cuts) if type(cuts) is int or cuts.dtype == torch.int64 else 0
 
@@ -60,7 +60,7 @@ def _grids(args: Arguments, config: WorkerConfig) -> None:
 
 
 KERNELS: dict[str, Kernel] = {
-    "block_diag": lambda tensors: torch.block_diag(*tensors),
+    "block_diag": lambda tensors: torch.block_diag(*tensors),  # type: ignore[no-untyped-call]
     "cartesian_prod": lambda tensors: torch.cartesian_prod(*tensors),
 }
 SIZES = {

@@ -21,7 +21,7 @@ def _flattened(args: Arguments) -> int:
 
 KERNELS: dict[str, Kernel] = {
     "broadcast_to": lambda input, size: torch.broadcast_to(input, sizes.listed(size)),
-    "broadcast_tensors": lambda tensors: torch.functional.broadcast_tensors(*tensors),
+    "broadcast_tensors": lambda tensors: torch.broadcast_tensors(*tensors),  # type: ignore[no-untyped-call]
 }
 SIZES = {
     "flatten": Rule(_flattened),

@@ -9,7 +9,7 @@ from opwire_service.control import WorkerConfig
 from opwire_service.worker import bounds, indexing, limits, sizes
 from opwire_service.worker.families.indexing import in_subscript
 from opwire_service.worker.families.selecting import masked_count, outside_the_row
-from opwire_service.worker.guards import Arguments, _overlap, _share_storage
+from opwire_service.worker.guards import Arguments, share_elements
 from opwire_service.worker.sizes import Rule
 from opwire_service.worker.tensors import broadcast_shape
 
@@ -30,7 +30,7 @@ def _overlaps_itself(tensor: torch.Tensor) -> bool:
 
 
 def refuse_overlapping_input(args: Arguments) -> None:
-    """Torch's copy keeps the strides of `input` unless one is 0, so one write would land in several places."""
+    """Torch's copy keeps the strides of `input` unless one is 0, so a write would land in several places."""
     input = args["input"]
     if type(input) is not torch.Tensor or input.is_contiguous():
         return
@@ -47,12 +47,12 @@ def refuse_overlapping_input(args: Arguments) -> None:
 def _source_apart(args: Arguments) -> None:
     """Torch reads a contiguous source where it lies, and does not check that it stays as it was."""
     input, source = args["input"], args["source"]
-    if type(input) is type(source) is torch.Tensor and source.is_contiguous():
-        if _share_storage(input, source) and _overlap(input, source):
-            raise RefusedError(
-                "source shares memory with input, which masked_scatter_ would overwrite before it has "
-                "read it; pass source.clone()"
-            )
+    is_read_in_place = type(input) is type(source) is torch.Tensor and source.is_contiguous()
+    if is_read_in_place and share_elements(input, source):
+        raise RefusedError(
+            "source shares memory with input, which masked_scatter_ would overwrite before it has read it; "
+            "pass source.clone()"
+        )
 
 
 def _short_source(args: Arguments) -> str | None:

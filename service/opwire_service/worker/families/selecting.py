@@ -33,9 +33,10 @@ def _taken_along(args: Arguments) -> int:
 def _no_wrapping(args: Arguments) -> None:
     """Along a dimension, torch takes each index modulo the length, however far outside it lies."""
     shape, dim = getattr(args["input"], "shape", ()), args.get("dim")
-    if type(dim) is int and -len(shape) <= dim < len(shape) and 0 not in shape:
-        if fault := bounds.outside(args["indices"], dim % len(shape), shape[dim], -shape[dim]):
-            raise RefusedError(f"in indices, {fault}; torch would silently take another element")
+    if type(dim) is not int or not -len(shape) <= dim < len(shape) or 0 in shape:
+        return
+    if fault := bounds.outside(args["indices"], dim % len(shape), shape[dim], -shape[dim]):
+        raise RefusedError(f"in indices, {fault}; torch would silently take another element")
 
 
 def _outside_without_dim(args: Arguments) -> str | None:
