@@ -111,7 +111,9 @@ def test_references_give_values_known_by_hand():
     [([1, 9, 3], True), ([-0.0, 9, 3], True), ([0.0, 9, 3], False), ([3, 9, 3], False), ([9, 9, 3], False)],
 )
 def test_of_the_values_sent_to_one_place_any_may_stay(answer, is_right):
-    expected = scattering.put.reference(np.full(3, 9, np.float32), np.array([0, 0, 2]), np.array([1, -0.0, 3]))
+    expected = scattering.put.reference(
+        np.full(3, 9, np.float32), np.array([0, 0, 2]), np.array([1, -0.0, 3])
+    )
     assert (not compare(expected, np.array(answer, np.float32)).faults) is is_right
 
 

@@ -90,6 +90,9 @@ from opwire.ops.compound import (
 from opwire.ops.creation import (
     zeros, ones, empty, full, eye, arange, linspace, zeros_like, ones_like, full_like, logspace,
 )
+from opwire.ops.diagonals import (
+    diag, diag_embed, diagflat, diagonal, diagonal_scatter, tril, triu,
+)
 from opwire.ops.divisibility import (
     gcd, lcm,
 )
@@ -103,8 +106,15 @@ from opwire.ops.floating_point import (
 from opwire.ops.grids import (
     meshgrid, tril_indices, triu_indices,
 )
+from opwire.ops.grouping import (
+    scatter_reduce, index_reduce,
+)
 from opwire.ops.indexing import (
     getitem, setitem, gather, scatter_add, index_select, index_add, where, masked_fill,
+)
+from opwire.ops.joining import (
+    chunk, split, tensor_split, hstack, vstack, vstack as row_stack, dstack, column_stack, block_diag,
+    cartesian_prod,
 )
 from opwire.ops.linalg import (
     matmul, cross,
@@ -118,15 +128,29 @@ from opwire.ops.random import (
 from opwire.ops.reduction import (
     sum, mean, prod, max, min, amax, amin, argmax, argmin, all, any,
 )
+from opwire.ops.reordering import (
+    tile, repeat_interleave, roll, rot90, fliplr, flipud,
+)
+from opwire.ops.reshaping import (
+    flatten, unflatten, ravel, movedim, movedim as moveaxis, broadcast_to, broadcast_tensors, atleast_1d,
+    atleast_2d, atleast_3d,
+)
 from opwire.ops.rounding import (
     round, floor, ceil, trunc, trunc as fix, frac,
 )
 from opwire.ops.scan import (
     cumsum, cumprod, cummax, cummin,
 )
+from opwire.ops.scattering import (
+    put, scatter, index_copy, index_fill, index_put, masked_scatter, slice_scatter, select_scatter,
+)
+from opwire.ops.selecting import (
+    narrow, select, take, take_along_dim, masked_select, nonzero, argwhere, unravel_index,
+)
 from opwire.ops.shape import (
-    reshape, view, contiguous, transpose, transpose as swapdims, transpose as swapaxes, permute, flip, expand,
-    repeat, unfold, cat, cat as concat, cat as concatenate, stack, unbind, squeeze, unsqueeze, clone, to,
+    reshape, view, contiguous, transpose, transpose as swapdims, transpose as swapaxes, t, permute, flip,
+    expand, repeat, unfold, cat, cat as concat, cat as concatenate, stack, unbind, squeeze, unsqueeze, clone,
+    to,
 )
 from opwire.ops.sorting import (
     sort, argsort, topk, searchsorted,
@@ -172,6 +196,7 @@ ceil_ = _in_place(ceil)
 trunc_ = _in_place(trunc)
 fix_ = _in_place(trunc)
 frac_ = _in_place(frac)
+index_put_ = _in_place(index_put)
 sin_ = _in_place(sin)
 cos_ = _in_place(cos)
 tan_ = _in_place(tan)
@@ -196,33 +221,40 @@ __all__ = [
     "Tensor", "abs", "abs_", "absolute", "acos", "acos_", "acosh", "acosh_", "add", "addcdiv", "addcmul",
     "all", "allclose", "amax", "amin", "angle", "any", "arange", "arccos", "arccos_", "arccosh", "arccosh_",
     "arcsin", "arcsin_", "arcsinh", "arcsinh_", "arctan", "arctan2", "arctan_", "arctanh", "arctanh_",
-    "argmax", "argmin", "argsort", "as_tensor", "asin", "asin_", "asinh", "asinh_", "atan", "atan2", "atan_",
-    "atanh", "atanh_", "autograd", "bernoulli", "bfloat16", "bitwise_and", "bitwise_left_shift",
-    "bitwise_not", "bitwise_or", "bitwise_right_shift", "bitwise_xor", "bool", "cat", "cdouble", "ceil",
-    "ceil_", "cfloat", "channels_last", "channels_last_3d", "clamp", "clamp_", "clamp_max", "clamp_max_",
-    "clamp_min", "clamp_min_", "clip", "clip_", "clone", "complex", "complex128", "complex64", "concat",
-    "concatenate", "conj", "connect", "contiguous", "contiguous_format", "copysign", "cos", "cos_", "cosh",
-    "cosh_", "cross", "cuda", "cummax", "cummin", "cumprod", "cumsum", "default_session", "deg2rad",
-    "deg2rad_", "device", "div", "divide", "double", "dtype", "e", "empty", "enable_grad", "eq", "equal",
-    "erf", "erf_", "exp", "exp2", "exp2_", "exp_", "expand", "expm1", "expm1_", "eye", "fft", "finfo", "fix",
-    "fix_", "flip", "float", "float16", "float32", "float64", "float_power", "floor", "floor_",
-    "floor_divide", "fmax", "fmin", "fmod", "frac", "frac_", "frexp", "from_numpy", "full", "full_like",
-    "gather", "gcd", "gcd_", "ge", "get_default_dtype", "getitem", "greater", "greater_equal", "gt", "half",
-    "heaviside", "hypot", "iinfo", "imag", "index_add", "index_select", "inf", "int", "int16", "int32",
-    "int64", "int8", "is_grad_enabled", "is_tensor", "isclose", "isfinite", "isin", "isinf", "isnan",
-    "isneginf", "isposinf", "isreal", "lcm", "lcm_", "ldexp", "ldexp_", "le", "lerp", "less", "less_equal",
-    "linalg", "linspace", "load", "log", "log10", "log10_", "log1p", "log1p_", "log2", "log2_", "log_",
-    "logaddexp", "logaddexp2", "logical_and", "logical_not", "logical_or", "logical_xor", "logit", "logit_",
-    "logspace", "long", "lt", "manual_seed", "masked_fill", "matmul", "max", "maximum", "mean", "meshgrid",
-    "min", "minimum", "mul", "multiply", "nan", "nan_to_num", "nan_to_num_", "ne", "neg", "neg_", "negative",
-    "negative_", "newaxis", "nextafter", "nn", "no_grad", "normal", "not_equal", "ones", "ones_like", "ops",
-    "optim", "permute", "pi", "polar", "positive", "pow", "preserve_format", "prod", "rad2deg", "rad2deg_",
-    "rand", "randint", "randn", "real", "reciprocal", "reciprocal_", "relu", "relu_", "remainder", "repeat",
-    "reshape", "round", "round_", "rsqrt", "rsqrt_", "rsub", "save", "scatter_add", "searchsorted",
-    "set_default_dtype", "set_grad_enabled", "set_printoptions", "setitem", "sgn", "short", "sigmoid",
-    "sigmoid_", "sign", "signbit", "sin", "sin_", "sinc", "sinc_", "sinh", "sinh_", "softmax", "sort",
-    "special", "sqrt", "sqrt_", "square", "square_", "squeeze", "stack", "sub", "subtract", "sum", "swapaxes",
-    "swapdims", "tan", "tan_", "tanh", "tanh_", "tensor", "to", "topk", "transpose", "tril_indices",
-    "triu_indices", "trunc", "trunc_", "uint8", "unbind", "unfold", "uniform", "unsqueeze", "view",
-    "view_as_complex", "view_as_real", "where", "xlogy", "xlogy_", "zeros", "zeros_like",
+    "argmax", "argmin", "argsort", "argwhere", "as_tensor", "asin", "asin_", "asinh", "asinh_", "atan",
+    "atan2", "atan_", "atanh", "atanh_", "atleast_1d", "atleast_2d", "atleast_3d", "autograd", "bernoulli",
+    "bfloat16", "bitwise_and", "bitwise_left_shift", "bitwise_not", "bitwise_or", "bitwise_right_shift",
+    "bitwise_xor", "block_diag", "bool", "broadcast_tensors", "broadcast_to", "cartesian_prod", "cat",
+    "cdouble", "ceil", "ceil_", "cfloat", "channels_last", "channels_last_3d", "chunk", "clamp", "clamp_",
+    "clamp_max", "clamp_max_", "clamp_min", "clamp_min_", "clip", "clip_", "clone", "column_stack", "complex",
+    "complex128", "complex64", "concat", "concatenate", "conj", "connect", "contiguous", "contiguous_format",
+    "copysign", "cos", "cos_", "cosh", "cosh_", "cross", "cuda", "cummax", "cummin", "cumprod", "cumsum",
+    "default_session", "deg2rad", "deg2rad_", "device", "diag", "diag_embed", "diagflat", "diagonal",
+    "diagonal_scatter", "div", "divide", "double", "dstack", "dtype", "e", "empty", "enable_grad", "eq",
+    "equal", "erf", "erf_", "exp", "exp2", "exp2_", "exp_", "expand", "expm1", "expm1_", "eye", "fft",
+    "finfo", "fix", "fix_", "flatten", "flip", "fliplr", "flipud", "float", "float16", "float32", "float64",
+    "float_power", "floor", "floor_", "floor_divide", "fmax", "fmin", "fmod", "frac", "frac_", "frexp",
+    "from_numpy", "full", "full_like", "gather", "gcd", "gcd_", "ge", "get_default_dtype", "getitem",
+    "greater", "greater_equal", "gt", "half", "heaviside", "hstack", "hypot", "iinfo", "imag", "index_add",
+    "index_copy", "index_fill", "index_put", "index_put_", "index_reduce", "index_select", "inf", "int",
+    "int16", "int32", "int64", "int8", "is_grad_enabled", "is_tensor", "isclose", "isfinite", "isin", "isinf",
+    "isnan", "isneginf", "isposinf", "isreal", "lcm", "lcm_", "ldexp", "ldexp_", "le", "lerp", "less",
+    "less_equal", "linalg", "linspace", "load", "log", "log10", "log10_", "log1p", "log1p_", "log2", "log2_",
+    "log_", "logaddexp", "logaddexp2", "logical_and", "logical_not", "logical_or", "logical_xor", "logit",
+    "logit_", "logspace", "long", "lt", "manual_seed", "masked_fill", "masked_scatter", "masked_select",
+    "matmul", "max", "maximum", "mean", "meshgrid", "min", "minimum", "moveaxis", "movedim", "mul",
+    "multiply", "nan", "nan_to_num", "nan_to_num_", "narrow", "ne", "neg", "neg_", "negative", "negative_",
+    "newaxis", "nextafter", "nn", "no_grad", "nonzero", "normal", "not_equal", "ones", "ones_like", "ops",
+    "optim", "permute", "pi", "polar", "positive", "pow", "preserve_format", "prod", "put", "rad2deg",
+    "rad2deg_", "rand", "randint", "randn", "ravel", "real", "reciprocal", "reciprocal_", "relu", "relu_",
+    "remainder", "repeat", "repeat_interleave", "reshape", "roll", "rot90", "round", "round_", "row_stack",
+    "rsqrt", "rsqrt_", "rsub", "save", "scatter", "scatter_add", "scatter_reduce", "searchsorted", "select",
+    "select_scatter", "set_default_dtype", "set_grad_enabled", "set_printoptions", "setitem", "sgn", "short",
+    "sigmoid", "sigmoid_", "sign", "signbit", "sin", "sin_", "sinc", "sinc_", "sinh", "sinh_",
+    "slice_scatter", "softmax", "sort", "special", "split", "sqrt", "sqrt_", "square", "square_", "squeeze",
+    "stack", "sub", "subtract", "sum", "swapaxes", "swapdims", "t", "take", "take_along_dim", "tan", "tan_",
+    "tanh", "tanh_", "tensor", "tensor_split", "tile", "to", "topk", "transpose", "tril", "tril_indices",
+    "triu", "triu_indices", "trunc", "trunc_", "uint8", "unbind", "unflatten", "unfold", "uniform",
+    "unravel_index", "unsqueeze", "view", "view_as_complex", "view_as_real", "vstack", "where", "xlogy",
+    "xlogy_", "zeros", "zeros_like",
 ]

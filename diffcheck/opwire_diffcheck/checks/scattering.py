@@ -85,7 +85,7 @@ def fills(draw: Draw) -> Iterator[Call]:
     yield Call(any_layout(draw, SHORT), 0, from_either_end(draw, SHORT, 20), draw.special().item())
     yield Call(any_layout(draw, 3, 4, 5), draw.integer(-3, 3), from_either_end(draw, 3, 2), draw.number())
     yield Call(any_layout(draw, 2, 5), -1, draw.indices(5, 4), draw.special())
-    yield Call(broadcast(draw.special(4), 3), 0, draw.indices(3), draw.special())
+    yield Call(broadcast(draw.special(2), 3), 0, draw.indices(3), draw.special())
     yield Call(draw.special(*draw.pick([(), (2, 3)])), 0, draw.indices(1, draw.integer(0, 2)), draw.number())
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from opwire_diffcheck.checks.kit.arrangements import along, any_layout, each_layout, some_dim
+from opwire_diffcheck.checks.kit.arrangements import any_layout, each_layout, some_dim
 from opwire_diffcheck.checks.kit.check import Call, check
 from opwire_diffcheck.checks.kit.draw import (
     SHORT,
@@ -104,7 +104,7 @@ def narrow(input: Array, dim: int, start: Array | int, length: int) -> Array:
 
 @check(each_layout(a_slice), lambda draw: [Call(any_layout(draw, 3, 3), 1, -1)])
 def select(input: Array, dim: int, index: int) -> Array:
-    return input[along(input, dim, index)]
+    return np.asarray(input.take(index, dim))
 
 
 @check(takings)

@@ -19,10 +19,12 @@ class WritingMethods(TensorBase):
 # Written by scripts/generate_bindings.py from here on.
 from opwire.ops import (
     activation as _activation, arithmetic as _arithmetic, bitwise as _bitwise, comparison as _comparison,
-    complex_numbers as _complex_numbers, compound as _compound, divisibility as _divisibility,
-    exponential as _exponential, floating_point as _floating_point, indexing as _indexing, linalg as _linalg,
-    matching as _matching, random as _random, reduction as _reduction, rounding as _rounding, scan as _scan,
-    shape as _shape, sorting as _sorting, trigonometric as _trigonometric,
+    complex_numbers as _complex_numbers, compound as _compound, diagonals as _diagonals,
+    divisibility as _divisibility, exponential as _exponential, floating_point as _floating_point,
+    grouping as _grouping, indexing as _indexing, joining as _joining, linalg as _linalg,
+    matching as _matching, random as _random, reduction as _reduction, reordering as _reordering,
+    reshaping as _reshaping, rounding as _rounding, scan as _scan, scattering as _scattering,
+    selecting as _selecting, shape as _shape, sorting as _sorting, trigonometric as _trigonometric,
 )
 
 
@@ -148,6 +150,15 @@ class OpMethods(WritingMethods):
     deg2rad_ = in_place(_compound.deg2rad)
     rad2deg = _compound.rad2deg
     rad2deg_ = in_place(_compound.rad2deg)
+    diag = _diagonals.diag
+    diag_embed = _diagonals.diag_embed
+    diagflat = _diagonals.diagflat
+    diagonal = _diagonals.diagonal
+    diagonal_scatter = _diagonals.diagonal_scatter
+    tril = _diagonals.tril
+    tril_ = in_place(_diagonals.tril)
+    triu = _diagonals.triu
+    triu_ = in_place(_diagonals.triu)
     gcd = _divisibility.gcd
     gcd_ = in_place(_divisibility.gcd)
     lcm = _divisibility.lcm
@@ -193,6 +204,10 @@ class OpMethods(WritingMethods):
     fmin = _floating_point.fmin
     heaviside = _floating_point.heaviside
     heaviside_ = in_place(_floating_point.heaviside)
+    scatter_reduce = _grouping.scatter_reduce
+    scatter_reduce_ = in_place(_grouping.scatter_reduce)
+    index_reduce = _grouping.index_reduce
+    index_reduce_ = in_place(_grouping.index_reduce)
     gather = _indexing.gather
     scatter_add = _indexing.scatter_add
     scatter_add_ = in_place(_indexing.scatter_add)
@@ -201,6 +216,9 @@ class OpMethods(WritingMethods):
     index_add_ = in_place(_indexing.index_add)
     masked_fill = _indexing.masked_fill
     masked_fill_ = in_place(_indexing.masked_fill)
+    chunk = _joining.chunk
+    split = _joining.split
+    tensor_split = _joining.tensor_split
     matmul = _linalg.matmul
     cross = _linalg.cross
     isclose = _matching.isclose
@@ -218,6 +236,18 @@ class OpMethods(WritingMethods):
     argmin = _reduction.argmin
     all = _reduction.all
     any = _reduction.any
+    tile = _reordering.tile
+    repeat_interleave = _reordering.repeat_interleave
+    roll = _reordering.roll
+    rot90 = _reordering.rot90
+    fliplr = _reordering.fliplr
+    flipud = _reordering.flipud
+    flatten = _reshaping.flatten
+    unflatten = _reshaping.unflatten
+    ravel = _reshaping.ravel
+    movedim = _reshaping.movedim
+    moveaxis = _reshaping.movedim
+    broadcast_to = _reshaping.broadcast_to
     round = _rounding.round
     round_ = in_place(_rounding.round)
     floor = _rounding.floor
@@ -236,6 +266,27 @@ class OpMethods(WritingMethods):
     cumprod_ = in_place(_scan.cumprod)
     cummax = _scan.cummax
     cummin = _scan.cummin
+    put = _scattering.put
+    put_ = in_place(_scattering.put)
+    scatter = _scattering.scatter
+    scatter_ = in_place(_scattering.scatter)
+    index_copy = _scattering.index_copy
+    index_copy_ = in_place(_scattering.index_copy)
+    index_fill = _scattering.index_fill
+    index_fill_ = in_place(_scattering.index_fill)
+    index_put = _scattering.index_put
+    index_put_ = in_place(_scattering.index_put)
+    masked_scatter = _scattering.masked_scatter
+    masked_scatter_ = in_place(_scattering.masked_scatter)
+    slice_scatter = _scattering.slice_scatter
+    select_scatter = _scattering.select_scatter
+    narrow = _selecting.narrow
+    select = _selecting.select
+    take = _selecting.take
+    take_along_dim = _selecting.take_along_dim
+    masked_select = _selecting.masked_select
+    nonzero = _selecting.nonzero
+    argwhere = _selecting.argwhere
     reshape = _shape.reshape
     view = _shape.view
     contiguous = _shape.contiguous
@@ -245,6 +296,8 @@ class OpMethods(WritingMethods):
     swapdims_ = in_place(_shape.transpose)
     swapaxes = _shape.transpose
     swapaxes_ = in_place(_shape.transpose)
+    t = _shape.t
+    t_ = in_place(_shape.t)
     permute = _shape.permute
     flip = _shape.flip
     expand = _shape.expand
