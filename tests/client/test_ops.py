@@ -55,6 +55,8 @@ def example_call(op, lib, dtype):
         for name in (op.params if op.name in ("arange", "randint") else list(leading))
         if name in args and op.params[name].positional
     ]
+    if op.name in ("block_diag", "broadcast_tensors", "cartesian_prod"):  # torch takes no list
+        (positional,) = positional
     return positional, args
 
 
@@ -124,6 +126,7 @@ def test_function_method_and_in_place_form_in_every_dtype(name):
         "lib.zeros(x.shape), lib.zeros(lib.tensor(2)), lib.ones(np.int64(2), 1), x * np.float32(2), np.float64(2) * x",
         "lib.linspace(x[0, 0], 1, 3), lib.full((2,), 1), lib.full((2,), True), lib.full((2,), 1j)",
         "lib.zeros(1, 2, 3, 4).contiguous(memory_format=lib.channels_last), x.T.clone(), lib.ones_like(x.T)",
+        "lib.complex(x, -x).real, lib.complex(x, -x).imag, x.real, lib.complex(x, -x).mH, x.mH",
         "lib.nn.functional.relu(x.clone(), inplace=True), lib.nn.functional.softmax(x, dim=1), lib.relu(x)",
         "lib.rand(3, generator=lib.Generator().manual_seed(5)), lib.rand(3, generator=lib.manual_seed(6)), lib.rand(1)",
     ],

@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any, NoReturn, overload
 
-from opwire.ops import _autograd, indexing, shape
+from opwire.ops import _autograd, complex_numbers, indexing, shape
 from opwire.ops._catalogue import plugin_functions
 from opwire.ops.types import DeviceLike, DType, MemoryFormat, Scalar
 from opwire.remote import gradients, graph
@@ -74,6 +74,27 @@ class Tensor(Reading, OpMethods, Operators):
                 "tensor.mT is only supported on matrices or batches of matrices. Got 1-D tensor."
             )
         return self.transpose(-2, -1) if self.ndim else self
+
+    @property
+    def mH(self) -> "Tensor":
+        """A view of the conjugate transpose of each matrix."""
+        return self.mT.conj()
+
+    @property
+    def real(self) -> "Tensor":
+        return complex_numbers.real(self)
+
+    @real.setter
+    def real(self, value: "Tensor | Scalar") -> None:
+        self.real.copy_(value)
+
+    @property
+    def imag(self) -> "Tensor":
+        return complex_numbers.imag(self)
+
+    @imag.setter
+    def imag(self, value: "Tensor | Scalar") -> None:
+        self.imag.copy_(value)
 
     def where(self, condition: "Tensor", other: "Tensor | Scalar") -> "Tensor":
         """This tensor where `condition` holds, else `other`."""
