@@ -5,13 +5,15 @@ from functools import partial
 
 import numpy as np
 
-from opwire_diffcheck.checks.kit.bounds import Definition, multiplied, summed
+from opwire_diffcheck.checks.kit.bounds import Definition, gamma, multiplied, summed
 from opwire_diffcheck.checks.kit.check import Call, Inputs, check
 from opwire_diffcheck.checks.kit.draw import LONG, SHORT, Draw, stepped
 from opwire_diffcheck.checks.kit.dtypes import (
     BOOL,
     COMPLEX128,
+    FLOAT16,
     FLOAT64,
+    FLOATS,
     INEXACT,
     INT64,
     ORDERED,
@@ -19,6 +21,7 @@ from opwire_diffcheck.checks.kit.dtypes import (
     UINT8,
     Array,
     DType,
+    floating,
     is_complex,
     is_inexact,
     round_to,
@@ -26,8 +29,9 @@ from opwire_diffcheck.checks.kit.dtypes import (
 )
 from opwire_diffcheck.checks.kit.expected import Answer, Expected
 from opwire_diffcheck.checks.kit.inputs import lanes
+from opwire_diffcheck.checks.kit.log_sums import extreme_logs, logarithm
 from opwire_diffcheck.checks.kit.ordering import has_both_zeros, positions
-from opwire_diffcheck.checks.kit.refusals import Invalid, no_such_dim
+from opwire_diffcheck.checks.kit.refusals import Invalid, no_such_dim, no_such_required_dim
 
 Dims = int | tuple[int, ...] | None
 
@@ -64,6 +68,35 @@ def one_exception(draw: Draw) -> Iterator[Call]:
     yield Call(np.full(LONG, draw.flag(), draw.dtype))
 
 
+def gapped(draw: Draw, rows: int, columns: int) -> Array:
+    """From a first row without NaN to a last one of nothing else."""
+    is_gap = draw.rng.random((rows, columns)) < np.linspace(0, 1, rows)[:, None]
+    return np.where(is_gap, round_to(np.nan, draw.dtype), draw.ordinary(rows, columns))
+
+
+def with_gaps(draw: Draw) -> Iterator[Call]:
+    if is_inexact(draw.dtype):
+        yield Call(draw.laid_out(gapped(draw, 5, SHORT)), dim=1)
+        yield Call(gapped(draw, 4, 6))
+
+
+def more_than_float16_counts(draw: Draw) -> Iterator[Call]:
+    if draw.dtype == FLOAT16:
+        yield Call(np.full(70_000, 0.5, FLOAT16), dim=0)
+
+
+def without_keepdim(draw: Draw) -> Iterator[Call]:
+    for call in *over_one_dim(Draw.tied)(draw), *over_several_dims(draw):
+        yield Call(*call.args, **{name: it for name, it in call.kwargs.items() if name != "keepdim"})
+
+
+def logs(draw: Draw) -> Iterator[Call]:
+    for tensor, dim in *lanes(draw), *extreme_logs(draw):
+        yield Call(tensor, dim, keepdim=draw.flag())
+    for call in *over_several_dims(draw), *more_than_float16_counts(draw):
+        yield Call(*call.args, call.kwargs["dim"])
+
+
 @check(over_one_dim(), over_several_dims, in_a_wider_dtype)
 def sum(input: Array, dim: Dims = None, keepdim: bool = False, dtype: DType | None = None) -> Expected:
     dtype = dtype or (input.dtype if is_inexact(input.dtype) else INT64)
@@ -72,9 +105,28 @@ def sum(input: Array, dim: Dims = None, keepdim: bool = False, dtype: DType | No
 
 @check(over_one_dim(), over_several_dims, in_a_wider_dtype, dtypes=INEXACT)
 def mean(input: Array, dim: Dims = None, keepdim: bool = False, dtype: DType | None = None) -> Expected:
+    return _average(input, np.ones(input.shape), dim, keepdim, dtype)
+
+
+@check(over_one_dim(), over_several_dims, in_a_wider_dtype, with_gaps, dtypes=ORDERED)
+def nansum(input: Array, dim: Dims = None, keepdim: bool = False, dtype: DType | None = None) -> Answer:
+    return sum.reference(_zero_for_nan(input), dim, keepdim, dtype)
+
+
+@check(
+    over_one_dim(), over_several_dims, in_a_wider_dtype, with_gaps, more_than_float16_counts, dtypes=FLOATS
+)
+def nanmean(input: Array, dim: Dims = None, keepdim: bool = False, dtype: DType | None = None) -> Expected:
+    return _average(_zero_for_nan(input), ~np.isnan(widen(input)), dim, keepdim, dtype)
+
+
+def _zero_for_nan(input: Array) -> Array:
+    return np.where(np.isnan(widen(input)), np.zeros((), input.dtype), input)
+
+
+def _average(input: Array, counted: Array, dim: Dims, keepdim: bool, dtype: DType | None) -> Expected:
     add = partial(np.sum, axis=dim, keepdims=keepdim)
-    total = summed(add, input, dtype=dtype or input.dtype, steps=2)
-    count = add(np.ones(input.shape))
+    total, count = summed(add, input, dtype=dtype or input.dtype, steps=2), add(counted)
     average = np.asarray(total.value / count)
     return Expected(average, total.dtype, total.ulps, total.error / count, tolerated=total.tolerated)
 
@@ -93,6 +145,11 @@ def amax(input: Array, dim: Dims = None, keepdim: bool = False) -> Expected:
 @check(over_one_dim(empty=False), over_several_dims, dtypes=ORDERED)
 def amin(input: Array, dim: Dims = None, keepdim: bool = False) -> Expected:
     return _extreme(np.min, input, dim, keepdim)
+
+
+@check(over_one_dim(empty=False), dtypes=ORDERED)
+def aminmax(input: Array, dim: int | None = None, keepdim: bool = False) -> Answer:
+    return _extreme(np.min, input, dim, keepdim), _extreme(np.max, input, dim, keepdim)
 
 
 @check(over_one_dim(empty=False), dtypes=REAL)
@@ -149,7 +206,29 @@ def _truth(value: object, given: DType) -> Expected:
     return Expected(np.asarray(value), UINT8 if given == UINT8 else BOOL)
 
 
+@check(without_keepdim)
+def count_nonzero(input: Array, dim: Dims = None) -> Expected:
+    return Expected(np.asarray(np.sum(widen(input) != 0, dim)), INT64)
+
+
+@check(logs)
+def logsumexp(input: Array, dim: Dims, keepdim: bool = False) -> Expected:
+    x, dtype, add = widen(input) + 0.0, floating(input.dtype), partial(np.sum, axis=dim, keepdims=keepdim)
+    top = np.max(x.real, dim, keepdims=True, initial=-np.inf)
+    top = np.where(np.isfinite(top), top, 0)
+    terms, count = np.exp(x - top), add(np.ones(x.shape))
+    total = add(terms)
+    # exp magnifies the rounding of its argument by that argument, and adds four roundoffs of its own.
+    each = np.where(terms != 0, np.abs(terms) * (4 + top - x.real), 0)
+    steps = (add(each) + count * add(np.abs(terms))) / np.abs(total) + 4 * np.abs(np.log(total))
+    value = np.log(total) + top.reshape(np.shape(total))
+    error = gamma(3 if is_complex(dtype) else 1, dtype) * steps + gamma(1, dtype) * np.abs(value)
+    return logarithm(value, error, dtype, add(~np.isfinite(x) & (x != -np.inf)) == 0)
+
+
 INVALID: Invalid = [
+    ("aminmax count_nonzero nansum nanmean", no_such_dim),
+    ("logsumexp", no_such_required_dim),
     ("sum mean prod max min amax amin argmax argmin all any", no_such_dim),
-    ("max min argmax argmin", lambda x: Call(x(2, 0), dim=1)),
+    ("max min aminmax argmax argmin", lambda x: Call(x(2, 0), dim=1)),
 ]

@@ -5,12 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from opwire_diffcheck.checks.kit.bounds import Definition, multiplied, summed
+from opwire_diffcheck.checks.kit.bounds import Definition, gamma, multiplied, summed
 from opwire_diffcheck.checks.kit.check import Call, Inputs, check
 from opwire_diffcheck.checks.kit.draw import Draw
 from opwire_diffcheck.checks.kit.dtypes import (
     COMPLEX128,
     FLOAT64,
+    INEXACT,
     INT64,
     ORDERED,
     Array,
@@ -22,6 +23,7 @@ from opwire_diffcheck.checks.kit.dtypes import (
 )
 from opwire_diffcheck.checks.kit.expected import Answer, Expected
 from opwire_diffcheck.checks.kit.inputs import lanes
+from opwire_diffcheck.checks.kit.log_sums import extreme_logs, logarithm
 from opwire_diffcheck.checks.kit.ordering import has_both_zeros, positions, same
 from opwire_diffcheck.checks.kit.refusals import Invalid, no_such_required_dim
 
@@ -32,6 +34,10 @@ def along_a_dim(values: Callable[..., Array] = Draw.ordinary) -> Inputs:
 
 def in_a_wider_dtype(draw: Draw) -> Iterator[Call]:
     yield Call(draw.factors(3, 19), 1, dtype=COMPLEX128 if is_complex(draw.dtype) else FLOAT64)
+
+
+def far_logs(draw: Draw) -> Iterator[Call]:
+    yield from (Call(tensor, dim) for tensor, dim in extreme_logs(draw))
 
 
 @check(along_a_dim(), in_a_wider_dtype)
@@ -54,6 +60,30 @@ def cummax(input: Array, dim: int) -> Answer:
 @check(along_a_dim(), dtypes=ORDERED)
 def cummin(input: Array, dim: int) -> Answer:
     return _records(np.minimum, input, dim)
+
+
+@check(along_a_dim(), far_logs, dtypes=INEXACT)
+def logcumsumexp(input: Array, dim: int) -> Expected:
+    x, count = widen(input), _steps(input, dim)
+    value = sizes = _running(np.logaddexp, dim)(x.real)
+    # Each step rounds a logarithm, which counts by its share of the sum. Its exp and log add 2 ULP each.
+    each = np.abs(sizes) + 8
+    if is_complex(input.dtype):
+        value = _complex_log_sums(x, dim)
+        each = 3 * (each + _running(np.maximum, dim)(np.abs(x.imag))) * np.exp(sizes - value.real)
+    is_ordinary = _running(np.logical_and, dim)(np.isfinite(x))
+    return logarithm(
+        value, gamma(count + is_complex(input.dtype), input.dtype) * each, input.dtype, is_ordinary
+    )
+
+
+def _complex_log_sums(x: Array, dim: int) -> Array:
+    """Each sum is scaled by about its own largest term, which leaves few scales to go through."""
+    scales = np.round(_running(np.fmax, dim)(x.real) / 8) * 8
+    logs = np.full(x.shape, np.nan, x.dtype)
+    for scale in np.unique(scales[np.isfinite(scales)]):
+        logs = np.where(scales == scale, np.log(_running(np.add, dim)(np.exp(x - scale))) + scale, logs)
+    return logs
 
 
 def _running(step: np.ufunc, dim: int) -> Definition:
@@ -81,4 +111,4 @@ def _records(keep: np.ufunc, input: Array, dim: int) -> Answer:
     return values, positions(x, latest, dim, upto=steps)
 
 
-INVALID: Invalid = [("cumsum cumprod cummax cummin", no_such_required_dim)]
+INVALID: Invalid = [("cumsum cumprod cummax cummin logcumsumexp", no_such_required_dim)]

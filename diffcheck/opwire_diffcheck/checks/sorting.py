@@ -6,10 +6,11 @@ import numpy as np
 
 from opwire_diffcheck.checks.kit.check import Call, check
 from opwire_diffcheck.checks.kit.draw import LONG, SHORT, Draw, special_values, stepped, transposed
-from opwire_diffcheck.checks.kit.dtypes import INT32, INT64, ORDERED, REAL, Array, widen
+from opwire_diffcheck.checks.kit.dtypes import INT32, INT64, ORDERED, REAL, Array, round_to, widen
 from opwire_diffcheck.checks.kit.expected import Answer, Expected, Property
 from opwire_diffcheck.checks.kit.inputs import lanes
 from opwire_diffcheck.checks.kit.ordering import has_both_zeros, positions, same
+from opwire_diffcheck.checks.kit.picks import at_rank
 from opwire_diffcheck.checks.kit.refusals import Invalid, no_such_dim
 
 
@@ -48,6 +49,26 @@ def to_search(draw: Draw) -> Iterator[Call]:
     yield Call(ascending(draw.tied(7)), draw.tied().item())
     unsorted = draw.tied(2, 19)
     yield Call(unsorted, draw.tied(2, 5), side=draw.pick(["left", "right"]), sorter=_order(unsorted, -1))
+
+
+def to_rank(draw: Draw) -> Iterator[Call]:
+    for tensor, dim in lanes(draw, empty=False):
+        length = np.atleast_1d(tensor).shape[dim]
+        yield Call(tensor, draw.pick([1, draw.integer(0, length) + 1, length]), dim=dim, keepdim=draw.flag())
+    yield Call(draw.special(3, SHORT), draw.integer(2, SHORT))
+
+
+def in_columns(draw: Draw) -> Iterator[Call]:
+    yield from (Call(np.moveaxis(tensor, dim, 0) if tensor.ndim else tensor) for tensor, dim in lanes(draw))
+
+
+def to_bucket(draw: Draw) -> Iterator[Call]:
+    for call in to_search(draw):
+        boundaries, values = call.args
+        if boundaries.ndim == 1:
+            right = call.kwargs.get("right") or call.kwargs.get("side") == "right"
+            yield Call(values, boundaries, out_int32="out_int32" in call.kwargs, right=right)
+    yield Call(transposed(draw.tied(5, 14)), stepped(round_to([0, 1, 1, 2], draw.dtype)), right=draw.flag())
 
 
 @check(to_sort, dtypes=ORDERED)
@@ -100,6 +121,23 @@ def searchsorted(
     return Expected(before.sum(-1).reshape(np.shape(input)), INT32 if out_int32 else INT64)
 
 
+@check(to_bucket, dtypes=REAL)
+def bucketize(
+    input: Array | float, boundaries: Array, out_int32: bool = False, right: bool = False
+) -> Answer:
+    return searchsorted.reference(boundaries, input, out_int32, right)
+
+
+@check(to_rank, dtypes=REAL)
+def kthvalue(input: Array, k: int, dim: int = -1, keepdim: bool = False) -> Answer:
+    return at_rank(input, dim, keepdim, k - 1)
+
+
+@check(in_columns, dtypes=ORDERED)
+def msort(input: Array) -> Expected:
+    return _values_at(input, _order(input, 0), 0)
+
+
 def _order(input: Array, dim: int, descending: bool = False) -> Array:
     """The stable order."""
     x = np.atleast_1d(widen(input))
@@ -119,4 +157,9 @@ def _indices(input: Array, order: Array, dim: int, stable: bool) -> Expected:
     return Expected(order, INT64) if stable else positions(widen(input), order, dim, distinct=True)
 
 
-INVALID: Invalid = [("sort argsort", no_such_dim), ("topk", lambda x: Call(x(3), 4))]
+INVALID: Invalid = [
+    ("sort argsort", no_such_dim),
+    ("topk kthvalue", lambda x: Call(x(3), 4)),
+    ("kthvalue", lambda x: Call(x(3), 0)),
+    ("bucketize", lambda x: Call(x(3), x(2, 2))),
+]

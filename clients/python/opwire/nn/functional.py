@@ -18,6 +18,9 @@ from opwire.ops.activation import (
 from opwire.ops.exponential import (
     sigmoid,
 )
+from opwire.ops.random import (
+    dropout,
+)
 from opwire.ops.trigonometric import (
     tanh,
 )
@@ -25,5 +28,5 @@ from opwire.ops.trigonometric import (
 relu_ = _in_place(relu)
 
 __all__ = [
-    "relu", "relu_", "sigmoid", "softmax", "tanh",
+    "dropout", "relu", "relu_", "sigmoid", "softmax", "tanh",
 ]

@@ -3,7 +3,7 @@
 from typing import Any, overload
 
 from opwire.ops._op import op
-from opwire.ops.types import DeviceLike, DType, Generator, Ints, Real, Tensor
+from opwire.ops.types import DeviceLike, DType, Generator, Ints, MemoryFormat, Real, Tensor
 
 
 @op(example={"size": [2, 3], "seed": 0})
@@ -122,3 +122,93 @@ def bernoulli(
     out: Tensor | None = None,
 ) -> Tensor:
     """1 with each element's probability and otherwise 0; with `p`, that probability throughout."""
+
+
+@op(example={"seed": 0})
+def rand_like(
+    input: Tensor,
+    *,
+    seed: int | None = None,
+    generator: Generator | None = None,
+    dtype: DType | None = None,
+    device: DeviceLike | None = None,
+    requires_grad: bool = False,
+    memory_format: MemoryFormat = "preserve_format",
+) -> Tensor:
+    """`rand`, with the shape, dtype and device of `input`."""
+
+
+@op(example={"seed": 0})
+def randn_like(
+    input: Tensor,
+    *,
+    seed: int | None = None,
+    generator: Generator | None = None,
+    dtype: DType | None = None,
+    device: DeviceLike | None = None,
+    requires_grad: bool = False,
+    memory_format: MemoryFormat = "preserve_format",
+) -> Tensor:
+    """`randn`, with the shape, dtype and device of `input`."""
+
+
+def _only_high(args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any] | None:
+    return {"input": args[0], "high": args[1]} if len(args) == 2 and "high" not in kwargs else None
+
+
+@op(example={"low": 0, "high": 10, "seed": 0}, rearrange=_only_high)
+def randint_like(
+    input: Tensor,
+    low: Tensor | int = 0,
+    high: Tensor | int = ...,
+    *,
+    seed: int | None = None,
+    generator: Generator | None = None,
+    dtype: DType | None = None,
+    device: DeviceLike | None = None,
+    requires_grad: bool = False,
+    memory_format: MemoryFormat = "preserve_format",
+) -> Tensor:
+    """`randint`, with the shape, dtype and device of `input`. `randint_like(input, high)` starts at 0."""
+
+
+@op(example={"n": 5, "seed": 0})
+def randperm(
+    n: int,
+    *,
+    seed: int | None = None,
+    generator: Generator | None = None,
+    dtype: DType | None = None,
+    device: DeviceLike | None = None,
+    requires_grad: bool = False,
+    out: Tensor | None = None,
+) -> Tensor:
+    """The integers from 0 to `n` - 1, shuffled."""
+
+
+@op(example={"input": [1.0, 0.0, 2.0, 5.0], "num_samples": 2, "seed": 0})
+def multinomial(
+    input: Tensor,
+    num_samples: int,
+    replacement: bool = False,
+    *,
+    seed: int | None = None,
+    generator: Generator | None = None,
+    out: Tensor | None = None,
+) -> Tensor:
+    """Positions in each row, drawn in proportion to its weights. Only with `replacement` can one recur."""
+
+
+# With `p=0` the result is the input itself.
+@op(
+    "nn.functional.dropout",
+    example={"p": 0.5, "seed": 0},
+    aliases=["dropout"],
+    synonyms={"train": "training"},
+    in_place=True,
+    sized_by_scalars=True,
+)
+def dropout(
+    input: Tensor, p: Real = 0.5, training: bool = True, inplace: bool = False, *, seed: int | None = None
+) -> Tensor:
+    """In training, zeroes each element with probability `p`, and divides the others by 1 - `p`."""

@@ -1,10 +1,17 @@
 """Reductions over `dim`, or over everything without it. `keepdim` leaves each reduced dimension at size 1."""
 
 from collections.abc import Sequence
-from typing import Any, overload
+from typing import Any, NamedTuple, overload
 
 from opwire.ops._op import op
 from opwire.ops.types import DType, Ints, Tensor, TensorBase, ValuesIndices
+
+_WITH_GAPS = {"input": [[1.0, "NaN"], [2.0, 4.0]], "dim": 1}
+
+
+class MinMax(NamedTuple):
+    min: Tensor
+    max: Tensor
 
 
 @op(example={"dim": 1})
@@ -129,3 +136,44 @@ def any(
     input: Tensor, dim: Ints | None = None, keepdim: bool = False, *, out: Tensor | None = None
 ) -> Tensor:
     """Whether any element is non-zero."""
+
+
+@op(example={"dim": 1})
+def aminmax(
+    input: Tensor, *, dim: int | None = None, keepdim: bool = False, out: Sequence[Tensor] | None = None
+) -> MinMax:
+    """The smallest value and the largest."""
+
+
+@op(example={"dim": 1})
+def count_nonzero(input: Tensor, dim: Ints | None = None) -> Tensor:
+    """How many elements are not zero. NaN counts."""
+
+
+@op(example={"dim": 1}, aliases=["special.logsumexp"])
+def logsumexp(input: Tensor, dim: Ints, keepdim: bool = False, *, out: Tensor | None = None) -> Tensor:
+    """log(sum(exp(input))), also where the exponentials themselves would overflow."""
+
+
+@op(example=_WITH_GAPS)
+def nansum(
+    input: Tensor,
+    dim: Ints | None = None,
+    keepdim: bool = False,
+    *,
+    dtype: DType | None = None,
+    out: Tensor | None = None,
+) -> Tensor:
+    """The sum, with each NaN taken for zero."""
+
+
+@op(example=_WITH_GAPS)
+def nanmean(
+    input: Tensor,
+    dim: Ints | None = None,
+    keepdim: bool = False,
+    *,
+    dtype: DType | None = None,
+    out: Tensor | None = None,
+) -> Tensor:
+    """The mean of the elements that are not NaN; NaN if there are none."""

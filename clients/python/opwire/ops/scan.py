@@ -26,3 +26,8 @@ def cummax(input: Tensor, dim: int, *, out: Sequence[Tensor] | None = None) -> V
 @op(example=_EXAMPLE)
 def cummin(input: Tensor, dim: int, *, out: Sequence[Tensor] | None = None) -> ValuesIndices:
     """The running minimum and where it stands. A NaN stays from there on."""
+
+
+@op(example=_EXAMPLE)
+def logcumsumexp(input: Tensor, dim: int, *, out: Tensor | None = None) -> Tensor:
+    """log(cumsum(exp(input))), also where the exponentials themselves would overflow."""

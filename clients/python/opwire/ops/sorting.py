@@ -54,3 +54,27 @@ def searchsorted(
 
     `side` says on which side of its equals. `sorter` gives the order of a sequence that is not sorted.
     """
+
+
+@op(example={"input": _UNSORTED, "k": 2})
+def kthvalue(
+    input: Tensor, k: int, dim: int = -1, keepdim: bool = False, *, out: Sequence[Tensor] | None = None
+) -> ValuesIndices:
+    """The `k`th smallest value, counting from 1, and where it stands."""
+
+
+@op()
+def msort(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """The values in order along the first dimension."""
+
+
+@op(example={"input": [3, 6], "boundaries": [1, 3, 5, 7]})
+def bucketize(
+    input: Tensor | Real,
+    boundaries: Tensor,
+    *,
+    out_int32: bool = False,
+    right: bool = False,
+    out: Tensor | None = None,
+) -> Tensor:
+    """How many of the ascending `boundaries` lie below each element; with `right`, below it or at it."""

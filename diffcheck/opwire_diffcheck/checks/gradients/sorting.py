@@ -26,6 +26,15 @@ def to_select(draw: Draw) -> Iterator[Call]:
         )
 
 
+def to_rank(draw: Draw) -> Iterator[Call]:
+    for call in to_select(draw):
+        yield Call(*call.args, dim=call.kwargs["dim"], keepdim=draw.flag())
+
+
+def in_columns(draw: Draw) -> Iterator[Call]:
+    yield from (Call(tensor) for tensor, _ in lanes_with_ties(draw))
+
+
 @gradient(sorting.sort, to_sort)
 def sort(g: Array, input: Array, dim: int = -1, descending: bool = False, stable: bool = False) -> Expected:
     values, _ = outputs_of(sorting.sort, Call(input, dim, descending))
@@ -36,3 +45,15 @@ def sort(g: Array, input: Array, dim: int = -1, descending: bool = False, stable
 def topk(g: Array, input: Array, k: int, dim: int = -1, largest: bool = True) -> Expected:
     values, _ = outputs_of(sorting.topk, Call(input, k, dim, largest))
     return picked(g, input, dim, values_of(values))
+
+
+@gradient(sorting.kthvalue, to_rank)
+def kthvalue(g: Array, input: Array, k: int, dim: int = -1, keepdim: bool = False) -> Expected:
+    values, _ = outputs_of(sorting.kthvalue, Call(input, k, dim))
+    return picked(g, input, dim, values_of(values))
+
+
+@gradient(sorting.msort, in_columns)
+def msort(g: Array, input: Array) -> Expected:
+    (values,) = outputs_of(sorting.msort, Call(input))
+    return picked(g, input, 0, values_of(values))

@@ -1,10 +1,13 @@
 """Random tensors."""
 
+import math
 from typing import Any
 
 import torch
 
+from opwire.wire.errors import RefusedError
 from opwire_service.worker import bounds, sizes
+from opwire_service.worker.guards import Arguments
 from opwire_service.worker.kernels import Kernel
 
 
@@ -14,13 +17,62 @@ def _uniform(low: float, high: float, size: list[int], generator: Any = None, **
     return result
 
 
+def _randint_like(input: torch.Tensor, high: Any, low: int | None = None, **options: Any) -> torch.Tensor:
+    return torch.randint_like(input, *([high] if low is None else [low, high]), **options)
+
+
+def _dropout(input: torch.Tensor, seed: int | None = None, **options: Any) -> torch.Tensor:
+    """Torch's takes no generator, so the device's own is borrowed and put back as it was."""
+    if seed is None:
+        return torch.nn.functional.dropout(input, **options)
+    generator = torch.default_generator if input.is_cpu else torch.cuda.default_generators[input.device.index]
+    state = generator.get_state()
+    try:
+        generator.manual_seed(seed)
+        return torch.nn.functional.dropout(input, **options)
+    finally:
+        generator.set_state(state)
+
+
+def _countable(args: Arguments) -> None:
+    """Torch checks this for every dtype but one."""
+    dtype = args["out"].dtype if isinstance(args.get("out"), torch.Tensor) else args.get("dtype")
+    if dtype is torch.bfloat16 and type(args["n"]) is int and args["n"] > 257:
+        raise RefusedError(
+            f"n is {args['n']}, but bfloat16 lacks some integers above 256, so values would repeat; "
+            "use a wider dtype"
+        )
+
+
+def _bad_weights(args: Arguments) -> str | None:
+    weights = args["input"]
+    if not weights.is_floating_point() or not weights.numel() or not weights.ndim:
+        return None
+    low, high = bounds.range_of(weights)
+    if not (low >= 0 and high < math.inf):
+        return f"probabilities must be finite and not negative, not {low} to {high}"
+    return None if low > 0 or weights.any(-1).all() else "each row needs a probability above 0"
+
+
 KERNELS: dict[str, Kernel] = {
     "randint": lambda high, size, low=0, **options: torch.randint(low, high, size, **options),
     "uniform": _uniform,
+    "randint_like": _randint_like,
+    "nn.functional.dropout": _dropout,
+    "nn.functional.dropout_": lambda input, **options: _dropout(input, **options | {"inplace": True}),
     "normal": lambda mean, std=1.0, **options: torch.normal(mean, std, **options),
 }
 USUAL_SIZE = sizes.CREATED
-SIZES = {"bernoulli": sizes.LIKE_INPUT}
+SIZES = {
+    **dict.fromkeys(("bernoulli", "rand_like", "randn_like", "randint_like"), sizes.LIKE_INPUT),
+    "randperm": sizes.from_numbers(lambda args: int(args["n"])),
+    "multinomial": sizes.from_numbers(lambda args: sizes.resized(args["input"], -1, args["num_samples"])),
+    "nn.functional.dropout": sizes.Rule(
+        lambda args: args["input"].numel() if args.get("training", True) and args.get("p") != 0 else 0
+    ),
+}
+GUARDS = {"randperm": _countable}
 BAD_VALUES: dict[str, bounds.BadValue] = {
     "bernoulli": (lambda args: None if "p" in args else bounds.improbable(args["input"]), RuntimeError),
+    "multinomial": (_bad_weights, RuntimeError),
 }

@@ -19,5 +19,9 @@ def _positions(args: Arguments, config: WorkerConfig) -> None:
 
 
 USUAL_SIZE = sizes.LIKE_INPUT
-SIZES = {"topk": Rule(_topk)}
-COSTS = {"sort": _positions, "argsort": _positions}
+SIZES = {"topk": Rule(_topk), "kthvalue": Rule(lambda args: sizes.reduced({"dim": -1} | args))}
+COSTS = {
+    "sort": _positions,
+    "argsort": _positions,
+    "msort": lambda args, config: _positions(args | {"dim": 0}, config),
+}

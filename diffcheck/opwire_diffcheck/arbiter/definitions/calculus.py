@@ -1,0 +1,35 @@
+"""Differences and integrals of sampled values."""
+
+from typing import Any
+
+import numpy as np
+
+from opwire_diffcheck.arbiter.numbers import Definition, mp
+
+
+def _diff(input: Any, n: int = 1, dim: int = -1, prepend: Any = None, append: Any = None) -> Any:
+    values = np.concatenate([it for it in (prepend, input, append) if it is not None], dim) if n else input
+    values = np.moveaxis(values, dim, 0)
+    if all(type(it) is int and it in (0, 1) for it in values.flat):
+        raise ArithmeticError("these may be bools, whose difference is their exclusive or")
+    for _ in range(n):
+        values = values[1:] - values[:-1]
+    return np.moveaxis(values, 0, dim)
+
+
+def _areas(y: Any, x: Any = None, dx: float = 1, dim: int = -1) -> Any:
+    """Of the intervals, along the last dimension."""
+    heights = np.moveaxis(y, dim, -1)
+    if x is not None:
+        places = x if x.ndim == 1 else np.moveaxis(np.broadcast_to(x, y.shape), dim, -1)
+        dx = places[..., 1:] - places[..., :-1]
+    return (heights[..., 1:] + heights[..., :-1]) * mp.mpf(0.5) * dx
+
+
+WHOLE: dict[str, Definition] = {
+    "diff": _diff,
+    "trapezoid": lambda **args: np.sum(_areas(**args), -1),
+    "cumulative_trapezoid": lambda **args: np.moveaxis(
+        np.cumsum(_areas(**args), -1), -1, args.get("dim", -1)
+    ),
+}

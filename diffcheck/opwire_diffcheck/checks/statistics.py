@@ -1,0 +1,267 @@
+"""Variances, covariances and distances."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from opwire_diffcheck.checks import reduction
+from opwire_diffcheck.checks.kit.bounds import gamma
+from opwire_diffcheck.checks.kit.check import Call, check
+from opwire_diffcheck.checks.kit.draw import LONG, SHORT, Draw, broadcast, offset, stepped, transposed
+from opwire_diffcheck.checks.kit.dtypes import (
+    FLOAT32,
+    INEXACT,
+    NUMBERS,
+    Array,
+    DType,
+    accumulator,
+    floating,
+    format_of,
+    is_complex,
+    is_inexact,
+    real_part,
+    result_type,
+    round_to,
+    widen,
+)
+from opwire_diffcheck.checks.kit.expected import Answer, Expected
+from opwire_diffcheck.checks.kit.lanes import Dims
+from opwire_diffcheck.checks.kit.refusals import Invalid, no_such_dim, shapes_clash
+
+
+def far_from_zero(draw: Draw, *shape: int) -> Array:
+    """Values whose mean dwarfs their spread, so that a mean of squares less a squared mean has no digits."""
+    centre = (
+        0.25 / math.sqrt(format_of(accumulator(draw.dtype)).eps)
+        if draw.dtype.itemsize > 2 and is_inexact(draw.dtype)
+        else 100
+    )
+    return round_to(widen(draw.ordinary(*shape)) + centre, draw.dtype)
+
+
+def corrections(draw: Draw) -> Iterator[Call]:
+    yield Call(draw.ordinary(3, 7), dim=1, correction=draw.pick([0, 2, 0.5, -1]))
+    yield Call(draw.ordinary(7, 3), **draw.pick([{}, {"dim": 0}]), unbiased=False)
+
+
+def hard_spreads(draw: Draw) -> Iterator[Call]:
+    yield Call(draw.ordinary(3, 4), dim=1, correction=draw.pick([4, 6]))
+    yield Call(far_from_zero(draw, 5, 19), dim=1)
+    yield Call(far_from_zero(draw, 19))
+
+
+def observations(draw: Draw) -> Iterator[Call]:
+    yield Call(draw.ordinary(*draw.pick([(), (2, 1), (2, 0)])))
+    yield Call(offset(draw.ordinary(*draw.pick([(SHORT,), (1, SHORT)]))))
+    yield Call(draw.pick([transposed, stepped])(draw.ordinary(5, 14)))
+    yield Call(broadcast(draw.tied(19), 2))
+    yield Call(draw.ordinary(2, LONG))
+    yield Call(draw.special(6, 5, share=0.1))
+    yield Call(far_from_zero(draw, 3, 19))
+
+
+def weighted(draw: Draw) -> Iterator[Call]:
+    counts = draw.indices(3, 14) + np.arange(14) % 2
+    trust = round_to(draw.rng.uniform(0.5, 2, 14), real_part(floating(draw.dtype)))
+    yield Call(draw.ordinary(3, 14), correction=draw.pick([0, 2, -1]))
+    yield Call(draw.ordinary(3, 14), fweights=counts)
+    yield Call(draw.ordinary(3, 14), aweights=trust)
+    yield Call(draw.ordinary(3, 14), correction=draw.pick([0, 2]), fweights=counts, aweights=trust)
+
+
+def pairs(draw: Draw) -> Iterator[Call]:
+    for p in 0, 1, math.inf, -math.inf, draw.pick([3, 2.5]), draw.pick([0.5, -1, -2.5]):
+        yield Call(offset(draw.ordinary(SHORT)), draw.ordinary(SHORT), p=p)
+    for p in 0, 2, draw.pick([1, 3, -1]), draw.pick([math.inf, -math.inf]):
+        yield Call(draw.special(3, share=0.3), draw.tied(3), p=p)
+    yield Call(draw.ordinary(), draw.ordinary())
+    yield Call(draw.ordinary(2, 0), draw.ordinary(1))
+    yield Call(draw.ordinary(LONG), draw.ordinary(LONG))
+    yield Call(transposed(draw.tied(5, 14)), stepped(draw.tied(14)), p=draw.pick([0, 1, 2, -1]))
+    yield Call(draw.ordinary(3, 1, 5), draw.partner().ordinary(4, 1))
+
+
+_SPREADS = reduction.over_one_dim(), reduction.over_several_dims, corrections, hard_spreads
+
+
+def freedom(count: int, unbiased: bool, correction: float | None) -> float:
+    return max(count - (unbiased if correction is None else correction), 0)
+
+
+def _scatter_error(spreads: Array, sizes: Array, count: int, dtype: DType) -> Any:
+    """Of a sum of products of deviations. `sizes` multiplies two rows' norms; `spreads` has one centred.
+
+    Chan, Golub and LeVeque's bound for updating in one pass, and the square of the mean's own error.
+    """
+    steps = (count + 6) * (2 if is_complex(dtype) else 1)
+    return (
+        gamma(steps, dtype) * spreads
+        + gamma(steps, dtype) ** 2 * sizes
+        + steps * format_of(accumulator(dtype)).smallest
+    )
+
+
+def _unless_overflowing(expected: Expected, overflows: Any) -> Expected:
+    return expected.or_any(lambda actual: overflows & ~(np.isfinite(actual) & np.isfinite(expected.value)))
+
+
+@check(*_SPREADS, dtypes=INEXACT)
+def var(
+    input: Array,
+    dim: Dims = None,
+    unbiased: bool = True,
+    keepdim: bool = False,
+    correction: float | None = None,
+) -> Expected:
+    x, add = widen(input), partial(np.sum, axis=dim, keepdims=keepdim)
+    count = int(np.max(add(np.ones(x.shape)), initial=0))
+    scatter = add(np.abs(x - x.sum(dim, keepdims=True) / count) ** 2)
+    norm = np.hypot.reduce(np.abs(x), dim, keepdims=keepdim, initial=0)
+    error = _scatter_error(np.sqrt(scatter) * norm, norm**2, count, input.dtype)
+    divisor, limits = freedom(count, unbiased, correction), format_of(accumulator(input.dtype))
+    overflows = (add(~np.isfinite(x)) == 0) & ~(scatter + error <= limits.max)
+    value = np.asarray(scatter / divisor)
+    expected = Expected(
+        value, real_part(input.dtype), 0.5, error / divisor + limits.smallest if divisor else 0.0
+    )
+    return (
+        _unless_overflowing(expected, overflows)
+        if divisor
+        else expected.or_any(lambda actual: (overflows | (scatter <= error)) & ~np.isfinite(actual))
+    )
+
+
+@check(*_SPREADS, dtypes=INEXACT)
+def std(
+    input: Array,
+    dim: Dims = None,
+    unbiased: bool = True,
+    keepdim: bool = False,
+    correction: float | None = None,
+) -> Expected:
+    variance = var.reference(input, dim, unbiased, keepdim, correction)
+    assert isinstance(variance, Expected)
+    root = np.asarray(np.sqrt(variance.value))
+    # |sqrt(a) - sqrt(b)| is |a - b| / (sqrt(a) + sqrt(b)), and at most the root of |a - b|.
+    lowest = np.sqrt(np.maximum(variance.value - variance.error, 0))
+    error = np.fmin(variance.error / (root + lowest), np.sqrt(variance.error))
+    return replace(
+        variance, value=root, error=np.where(np.isfinite(root), error + gamma(2, input.dtype) * root, 0)
+    )
+
+
+@check(*_SPREADS, dtypes=INEXACT)
+def var_mean(
+    input: Array,
+    dim: Dims = None,
+    unbiased: bool = True,
+    keepdim: bool = False,
+    correction: float | None = None,
+) -> Answer:
+    return _with_mean(var.reference(input, dim, unbiased, keepdim, correction), input, dim, keepdim)
+
+
+@check(*_SPREADS, dtypes=INEXACT)
+def std_mean(
+    input: Array,
+    dim: Dims = None,
+    unbiased: bool = True,
+    keepdim: bool = False,
+    correction: float | None = None,
+) -> Answer:
+    return _with_mean(std.reference(input, dim, unbiased, keepdim, correction), input, dim, keepdim)
+
+
+def _with_mean(spread: Any, input: Array, dim: Dims, keepdim: bool) -> Any:
+    return spread, reduction.mean.reference(input, dim, keepdim)
+
+
+def weights_of(count: int, fweights: Array | None, aweights: Array | None) -> tuple[Array, Array]:
+    """Each observation's whole weight, and the part of it that is trust."""
+    counts, trust = (np.ones(count) if it is None else widen(it) for it in (fweights, aweights))
+    return counts * trust, trust
+
+
+@check(observations, weighted, dtypes=NUMBERS)
+def cov(
+    input: Array, correction: int = 1, fweights: Array | None = None, aweights: Array | None = None
+) -> Expected:
+    dtype, x = floating(input.dtype), np.atleast_2d(widen(input)) * 1.0
+    w, trust = weights_of(x.shape[1], fweights, aweights)
+    deviations = x - (x * w).sum(1, keepdims=True) / w.sum()
+    scatter = np.sum((deviations * w)[:, None] * deviations.conj(), 2)
+    lost = correction * (w @ trust) / w.sum()
+    divisor = np.fmax(w.sum() - lost, 0)
+    spread, norm = (np.hypot.reduce(np.abs(it) * np.sqrt(w), 1, initial=0) for it in (deviations, x))
+    mixed = np.outer(spread, norm)
+    error = _scatter_error((mixed + mixed.T) / 2, np.outer(norm, norm), len(w), dtype)
+    if aweights is not None:  # the divisor is then made of sums that round
+        error += np.abs(scatter) * gamma(2 * len(w) + 4, dtype) * (w.sum() + abs(lost)) / divisor
+    limits, is_finite = format_of(accumulator(dtype)), np.isfinite(x).all(1)
+    fits = np.abs(x) @ w <= limits.max
+    overflows = ~(np.outer(fits, fits) & (np.outer(spread, spread) + error <= limits.max))
+    expected = Expected(
+        np.squeeze(scatter / divisor),
+        dtype,
+        0.75 if is_complex(dtype) else 0.5,
+        np.squeeze(error / divisor + limits.smallest),
+    )
+    return _unless_overflowing(expected, np.squeeze(overflows & np.outer(is_finite, is_finite)))
+
+
+@check(observations, dtypes=NUMBERS)
+def corrcoef(input: Array) -> Expected:
+    covariance = cov.reference(input)
+    assert isinstance(covariance, Expected)
+    c, c_error = np.atleast_2d(covariance.value, covariance.error)
+    variances = np.diag(c).real
+    scale, doubt = np.outer(np.sqrt(variances), np.sqrt(variances)), np.diag(c_error) / variances
+    value, doubts = c / scale, np.add.outer(doubt, doubt)
+    error = (c_error / scale + np.abs(value) * doubts / 2) / (1 - doubts) + gamma(
+        6, covariance.dtype
+    ) * np.abs(value)
+    # Rounding decides for a row that is all but constant, and overflow for one that is huge.
+    x = np.atleast_2d(widen(input))
+    is_sound = (doubt < 0.25) & (variances * x.shape[1] < format_of(accumulator(covariance.dtype)).max)
+    is_finite = np.isfinite(x).all(1) & (x.shape[1] > 1)
+    is_open = ~np.outer(is_sound, is_sound) & np.outer(is_finite, is_finite)
+    expected = Expected(np.squeeze(value), covariance.dtype, covariance.ulps, np.squeeze(error))
+    return expected.unspecified(np.squeeze(is_open))
+
+
+@check(pairs, dtypes=INEXACT)
+def dist(input: Array, other: Array, p: float = 2) -> Expected:
+    promoted = result_type(input, other)
+    gaps, dtype = np.abs(widen(input) - widen(other)), real_part(promoted)
+    limits, own = format_of(accumulator(dtype)), 5 if is_complex(promoted) else 1  # a modulus adds 2 ULP
+    if p == 0:
+        return Expected(np.asarray(float(np.count_nonzero(gaps))), dtype)
+    if math.isinf(p):
+        value = gaps.max() if p > 0 else gaps.min()
+        error, overflows = gamma(own, dtype) * value + limits.smallest, value > limits.max
+    else:
+        total = np.sum(gaps**p)
+        value = total ** (1 / p)
+        drift = gamma(gaps.size + 4 + own * abs(p), dtype) * total + gaps.size * limits.smallest
+        ends = np.array([max(total - drift, 0), total + drift]) ** (1 / p)
+        # The last power is 2 ULP off, and magnifies the rounding of 1 / p by the result's logarithm.
+        last = 4 + (abs(np.log(value)) if value and p not in (1, 2) else 0)
+        error = np.abs(ends - value).max() + gamma(last, dtype) * value
+        overflows = (total + drift > limits.max or gaps.max(initial=0) > limits.max) and gaps.all() | (p > 0)
+    expected = Expected(
+        np.asarray(value), dtype, 0.5, error if np.isfinite(value) and not np.isnan(error) else 0.0
+    )
+    is_finite = np.isfinite(widen(input)).all() and np.isfinite(widen(other)).all()
+    return expected.unspecified(overflows if is_finite else is_complex(promoted))
+
+
+INVALID: Invalid = [
+    ("var std var_mean std_mean", no_such_dim),
+    ("cov corrcoef", lambda x: Call(x(2, 3, 4))),
+    ("cov", lambda x: Call(x(2, 3), aweights=np.ones(4, FLOAT32))),
+    ("dist", shapes_clash),
+]
