@@ -25,7 +25,9 @@ from opwire_diffcheck.checks.kit.refusals import Invalid, no_such_dim
 
 
 def series(draw: Draw) -> Iterator[Call]:
-    yield from (Call(tensor, dim=dim) for tensor, dim in lanes(draw) if tensor.ndim)
+    """Integers take the same few paths whatever their number, so their large cases can wait."""
+    most = np.inf if draw.thorough or is_inexact(draw.dtype) else 100
+    yield from (Call(tensor, dim=dim) for tensor, dim in lanes(draw) if tensor.ndim and tensor.size < most)
 
 
 def orders_and_ends(draw: Draw) -> Iterator[Call]:
@@ -86,6 +88,8 @@ def widths(y: Array, x: Array | None, dx: float, dim: int) -> Array:
 
 @check(series, spacings, dtypes=NUMBERS)
 def trapezoid(y: Array, x: Array | None = None, dx: float = 1, dim: int = -1) -> Expected:
+    if y.shape[dim] == 0:  # torch's zeros then keep even an integer dtype
+        return Expected(widen(y).sum(dim), y.dtype)
     # With even spacing, the ends may be added whole and half taken off again, which doubles their error.
     return _area(partial(np.sum, axis=dim), y, widths(y, x, dx, dim), dim, 4 + y.shape[dim] * (x is None))
 

@@ -23,6 +23,7 @@ from opwire_diffcheck.checks.kit.dtypes import (
 )
 from opwire_diffcheck.checks.kit.expected import Answer, Expected
 from opwire_diffcheck.checks.kit.refusals import Invalid, at
+from opwire_diffcheck.checks.kit.steps import step_roundoff
 
 
 def labels(draw: Draw) -> Iterator[Call]:
@@ -50,6 +51,8 @@ def _to_bin(draw: Draw) -> Iterator[tuple[Array, int, tuple[float, float] | None
     yield draw.tied(SHORT), 2, (-1.0, 1.0)
     yield draw.special(3 * SHORT), 5, (-2.0, 3.5)
     yield draw.ordinary(LONG), 100, None
+    half = format_of(draw.dtype).max / 2
+    yield round_to(draw.rng.uniform(0, half, 19), draw.dtype), 7, (0.0, half)
 
 
 def equal_bins(draw: Draw) -> Iterator[Call]:
@@ -63,17 +66,19 @@ def equal_bins(draw: Draw) -> Iterator[Call]:
 
 
 def any_bins(draw: Draw) -> Iterator[Call]:
+    # Torch finds the range by itself only in the wider dtypes.
+    usual = {"range": (-2.0, 4.0)} if draw.dtype.itemsize == 2 else {}
     for values, bins, ends in _to_bin(draw):
-        yield Call(values, bins=bins, **({"range": ends} if ends else {}))
+        yield Call(values, bins=bins, **({"range": ends} if ends else usual))
     yield Call(draw.tied(SHORT), bins=3, range=(1.0, 1.0))
     uneven = round_to([-2, -1, -0.25, 0, 2], draw.dtype)
     yield Call(draw.special(3 * SHORT), bins=stepped(uneven))
     yield Call(draw.tied(SHORT), bins=round_to([-np.inf, 0, 0, 1, np.inf], draw.dtype))
-    for bins in uneven, 6:
+    for options in {"bins": uneven}, {"bins": 6, **usual}:
         values, weights = draw.ordinary(5, 14), draw.ordinary(5, 14)
-        yield Call(values, bins=bins, weight=transposed(weights))
-        yield Call(values, bins=bins, density=True)
-        yield Call(values, bins=bins, weight=np.abs(weights), density=True)
+        yield Call(values, **options, weight=transposed(weights))
+        yield Call(values, **options, density=True)
+        yield Call(values, **options, weight=np.abs(weights), density=True)
 
 
 @check(labels, dtypes=INTEGERS)
@@ -92,7 +97,7 @@ def histc(input: Array, bins: int = 100, min: float = 0, max: float = 0) -> Expe
     return _binned(x, np.ones(x.shape), edges)
 
 
-@check(any_bins, dtypes=(FLOAT32, FLOAT64))
+@check(any_bins, dtypes=FLOATS)
 def histogram(
     input: Array,
     bins: Array | int = 100,
@@ -123,8 +128,8 @@ def _equal_edges(
     if low == high:
         low, high = low - room, high + room
     edges = np.linspace(low, high, bins + 1)
-    # An inner edge, or a value's place among the edges, is four steps from the ends.
-    error = np.full(bins + 1, gamma(4, dtype) * (abs(low) + abs(high)) + format_of(dtype).smallest)
+    # An inner edge, or a value's place among the edges, is four steps from the ends in the edges' own dtype.
+    error = np.full(bins + 1, 4 * step_roundoff(dtype) * (abs(low) + abs(high)) + format_of(dtype).smallest)
     error[[0, -1]] = 0
     return Expected(edges, dtype, 0.0, error).either_zero()
 
@@ -143,10 +148,10 @@ def _binned(x: Array, weights: Array, edges: Expected) -> Expected:
     is_exact = np.log2(edges.value[1] - edges.value[0]) % 1 == 0 and not np.any(edges.value * 16 % 1)
     reach = np.where(is_exact & np.isin(x, edges.value), 0, np.max(edges.error))
     left, right = bin_of(x - reach), bin_of(x + reach)
-    doubtful = np.abs(weights) * (left != right)
-    return replace(
-        counts, error=counts.error + np.bincount(left, doubtful, bins) + np.bincount(right, doubtful, bins)
-    )
+    doubtful, error = left != right, np.zeros(bins)
+    for first, last, weight in zip(left[doubtful], right[doubtful], weights[doubtful], strict=True):
+        error[first : last + 1] += abs(weight)
+    return replace(counts, error=counts.error + error)
 
 
 INVALID: Invalid = [

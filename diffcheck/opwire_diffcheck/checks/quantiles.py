@@ -178,7 +178,8 @@ def _quantile(
         value = np.where(is_share, value, np.nan)
         return Expected(value.T.reshape(shape), dtype, 0.0, error.T.reshape(shape)).either_zero()
 
-    return between(ranked.ranks).or_else(between(ranked.ranks - slack), between(ranked.ranks + slack))
+    low, high = ranked.ranks - slack, ranked.ranks + slack
+    return between(ranked.ranks).or_else(*map(between, (low, np.clip(np.rint(low), low, high), high)))
 
 
 INVALID: Invalid = [

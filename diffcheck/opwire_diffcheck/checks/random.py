@@ -112,7 +112,10 @@ def weights(draw: Draw) -> Iterator[Call]:
     yield Call(np.tile(shuffled(0.5, 1, 2, 6), (_SAMPLE // 4, 1)), 2, seed=_seed(draw))
     yield Call(shuffled(0, 0, 0.5, 1, 2, 6, rows=2), _SAMPLE // 2, replacement=True, seed=_seed(draw))
     yield Call(np.ones(3000, draw.dtype), _SAMPLE // 4, replacement=True, seed=_seed(draw))
-    yield Call(shuffled(*[format_of(draw.dtype).max / 2] * 4), 500, replacement=True, seed=_seed(draw))
+    huge, tiny = format_of(draw.dtype).max / 2, format_of(draw.dtype).smallest
+    yield Call(np.full(4, huge, draw.dtype), 500, replacement=True, seed=_seed(draw))
+    yield Call(np.full((900, 9), huge, draw.dtype), 1, seed=_seed(draw))
+    yield Call(shuffled(0, 0, tiny, rows=SHORT), 1, seed=_seed(draw))
 
 
 def to_drop(draw: Draw) -> Iterator[Call]:

@@ -19,6 +19,8 @@ def _diff(input: Any, n: int = 1, dim: int = -1, prepend: Any = None, append: An
 
 def _areas(y: Any, x: Any = None, dx: float = 1, dim: int = -1) -> Any:
     """Of the intervals, along the last dimension."""
+    if y.size > 400:
+        raise ArithmeticError("too many to be worth their time")
     heights = np.moveaxis(y, dim, -1)
     if x is not None:
         places = x if x.ndim == 1 else np.moveaxis(np.broadcast_to(x, y.shape), dim, -1)

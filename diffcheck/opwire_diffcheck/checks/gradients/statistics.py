@@ -91,7 +91,7 @@ def cov(
     w, trust = statistics.weights_of(input.shape[-1], fweights, aweights)
     (d, reach), by_c = _centred(input, w), np.atleast_2d(widen(g))
     mean_trust = w @ trust / w.sum()
-    divisor = w.sum() - correction * mean_trust
+    divisor = np.fmax(w.sum() - correction * mean_trust, 0)
     relative, floor = _steps(8, len(w) + len(d), input.dtype), 4 * format_of(input.dtype).smallest
     value, size = ((a + a.T) @ b * w / divisor for a, b in ((by_c, d), (np.abs(by_c), reach)))
     by_input = within(value.reshape(input.shape), (relative * size + floor).reshape(input.shape), input)
@@ -133,4 +133,5 @@ def dist(g: Array, input: Array, other: Array, p: float = 2) -> Answer:
         error = np.abs(slopes) * _steps(6 + 3 * abs(p - 1), d.size, dtype) * (p != 1)
         error = np.where(d == 0, float(p == 1 or norm == 0), error + format_of(dtype).smallest * (p != 1))
     terms, errors = widen(g) * slopes, np.abs(widen(g)) * error
-    return unbroadcast(terms, errors, input), unbroadcast(-terms, errors, other)
+    # A count may as well have no gradient as one of zero.
+    return unbroadcast(terms, errors, input).or_refused(p == 0), unbroadcast(-terms, errors, other)

@@ -20,7 +20,7 @@ def logarithm(value: Array, error: Array, dtype: DType, is_ordinary: Array) -> E
     """Within `error` of `value`. A complex one may be on any branch, and is open unless `is_ordinary`."""
     value, error = np.asarray(value), np.where(np.isfinite(value), error, 0.0)
     if not is_complex(dtype):
-        return Expected(value, dtype, 0.5, error)
+        return Expected(value, dtype, 0.5, error).either_zero()
 
     def on_another_branch(actual: Array) -> Array:
         turns = np.rint((actual - value).imag / (2 * np.pi))

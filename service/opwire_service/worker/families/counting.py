@@ -1,9 +1,14 @@
 """Counts in bins."""
 
+import math
+from typing import Any
+
 import torch
 
+from opwire.wire.errors import RefusedError
 from opwire_service.worker import bounds, sizes
 from opwire_service.worker.guards import Arguments
+from opwire_service.worker.tensors import distinct
 
 
 def _labels(args: Arguments) -> int:
@@ -18,5 +23,32 @@ def _bins(args: Arguments) -> int:
     return int(bins.numel() if isinstance(bins, torch.Tensor) else bins)
 
 
+def _within_the_bins(args: Arguments, ends: Any, corrected: int) -> None:
+    """The CPU kernel finds a value's bin in the input's dtype, and writes there even if that rounds too far.
+
+    It mends a position that lies up to `corrected` past the last edge.
+    """
+    input, bins = args["input"], args.get("bins", 100)
+    if not (isinstance(input, torch.Tensor) and input.is_cpu and input.is_floating_point()):
+        return
+    if type(bins) is not int or bins * torch.finfo(input.dtype).eps < 1 or not input.numel():
+        return
+    values = distinct(input.detach())
+    low, high = (
+        values.new_tensor(ends) if ends and len(ends) == 2 and ends[0] != ends[1] else values.aminmax()
+    )
+    last = torch.where(values <= high, values, low).max()
+    place = (last - low) * values.new_tensor(bins) / (high - low)
+    if bins + corrected < place.item() < math.inf:
+        raise RefusedError(
+            f"bins is {bins}, which is more than {input.dtype} can tell apart, and torch would write beyond "
+            "the last one; use fewer bins or a wider dtype"
+        )
+
+
+GUARDS = {
+    "histc": lambda args: _within_the_bins(args, (args.get("min", 0), args.get("max", 0)), corrected=0),
+    "histogram": lambda args: _within_the_bins(args, args.get("range"), corrected=2),
+}
 USUAL_SIZE = sizes.from_numbers(_bins)
 SIZES = {"bincount": sizes.from_numbers(_labels)}

@@ -1,10 +1,33 @@
 """Medians, quantiles and modes."""
 
+from typing import Any
+
 import torch
 
-from opwire_service.worker import bounds, sizes
+from opwire_service.control import WorkerConfig
+from opwire_service.worker import bounds, limits, sizes
 from opwire_service.worker.guards import Arguments
+from opwire_service.worker.kernels import Kernel
 from opwire_service.worker.sizes import Rule
+
+
+def _with_lanes_in_memory(median: Kernel) -> Kernel:
+    """Along an expanded dimension, torch's CPU kernel takes the stride for 1, and reads beyond the tensor."""
+
+    def kernel(input: torch.Tensor, **options: Any) -> Any:
+        return median(input.contiguous() if _is_misread(input, options.get("dim")) else input, **options)
+
+    return kernel
+
+
+def _is_misread(input: torch.Tensor, dim: Any) -> bool:
+    is_a_dim = isinstance(input, torch.Tensor) and type(dim) is int and -input.ndim <= dim < input.ndim
+    return is_a_dim and input.is_cpu and input.stride(dim) == 0
+
+
+def _copy(args: Arguments, config: WorkerConfig) -> None:
+    if "dim" not in args or _is_misread(args["input"], args["dim"]):
+        limits.check_dense_copy(args["input"], "a copy of the input", config)
 
 
 def _for_each_share(args: Arguments) -> int:
@@ -12,6 +35,8 @@ def _for_each_share(args: Arguments) -> int:
     return sizes.reduced(args) * (q.numel() if isinstance(q, torch.Tensor) else 1)
 
 
+KERNELS = {"median": _with_lanes_in_memory(torch.median), "nanmedian": _with_lanes_in_memory(torch.nanmedian)}
+COSTS = {"median": _copy, "nanmedian": _copy}
 USUAL_SIZE = Rule(sizes.reduced)
 SIZES = {
     "mode": Rule(lambda args: sizes.reduced({"dim": -1} | args)),

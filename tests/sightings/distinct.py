@@ -1,0 +1,6 @@
+from math import nan
+
+from opwire_diffcheck.checks import Call
+from sightings import Sighting, f32
+
+SIGHTINGS = [Sighting("nan-in-sequence", "unique", Call(f32(nan, 1), dim=0), f32(1, nan), f32(nan, 1))]
