@@ -17,11 +17,14 @@ from opwire.ops.activation import (
 from opwire.ops.exponential import (
     log1p, erf, sigmoid as expit, exp2, expm1, logit, xlogy, sinc,
 )
+from opwire.ops.reduction import (
+    logsumexp,
+)
 from opwire.ops.rounding import (
     round,
 )
 
 
 __all__ = [
-    "erf", "exp2", "expit", "expm1", "log1p", "logit", "round", "sinc", "softmax", "xlogy",
+    "erf", "exp2", "expit", "expm1", "log1p", "logit", "logsumexp", "round", "sinc", "softmax", "xlogy",
 ]

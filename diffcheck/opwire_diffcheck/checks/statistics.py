@@ -120,7 +120,7 @@ def var(
     x, add = widen(input), partial(np.sum, axis=dim, keepdims=keepdim)
     count = int(np.max(add(np.ones(x.shape)), initial=0))
     scatter = add(np.abs(x - x.sum(dim, keepdims=True) / count) ** 2)
-    norm = np.hypot.reduce(np.abs(x), dim, keepdims=keepdim, initial=0)
+    norm = np.hypot.reduce(np.abs(x), dim, keepdims=True, initial=0).reshape(np.shape(scatter))
     error = _scatter_error(np.sqrt(scatter) * norm, norm**2, count, input.dtype)
     divisor, limits = freedom(count, unbiased, correction), format_of(accumulator(input.dtype))
     overflows = (add(~np.isfinite(x)) == 0) & ~(scatter + error <= limits.max)
@@ -176,8 +176,9 @@ def std_mean(
     return _with_mean(std.reference(input, dim, unbiased, keepdim, correction), input, dim, keepdim)
 
 
-def _with_mean(spread: Any, input: Array, dim: Dims, keepdim: bool) -> Any:
-    return spread, reduction.mean.reference(input, dim, keepdim)
+def _with_mean(spread: Any, input: Array, dim: Dims, keepdim: bool) -> Answer:
+    mean: Any = reduction.mean.reference(input, dim, keepdim)
+    return spread, mean
 
 
 def weights_of(count: int, fweights: Array | None, aweights: Array | None) -> tuple[Array, Array]:

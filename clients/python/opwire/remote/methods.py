@@ -18,13 +18,15 @@ class WritingMethods(TensorBase):
 
 # Written by scripts/generate_bindings.py from here on.
 from opwire.ops import (
-    activation as _activation, arithmetic as _arithmetic, bitwise as _bitwise, comparison as _comparison,
-    complex_numbers as _complex_numbers, compound as _compound, diagonals as _diagonals,
-    divisibility as _divisibility, exponential as _exponential, floating_point as _floating_point,
-    grouping as _grouping, indexing as _indexing, joining as _joining, linalg as _linalg,
-    matching as _matching, random as _random, reduction as _reduction, reordering as _reordering,
+    activation as _activation, arithmetic as _arithmetic, bitwise as _bitwise, calculus as _calculus,
+    comparison as _comparison, complex_numbers as _complex_numbers, compound as _compound,
+    counting as _counting, diagonals as _diagonals, distinct as _distinct, divisibility as _divisibility,
+    exponential as _exponential, floating_point as _floating_point, grouping as _grouping,
+    indexing as _indexing, joining as _joining, linalg as _linalg, matching as _matching,
+    quantiles as _quantiles, random as _random, reduction as _reduction, reordering as _reordering,
     reshaping as _reshaping, rounding as _rounding, scan as _scan, scattering as _scattering,
-    selecting as _selecting, shape as _shape, sorting as _sorting, trigonometric as _trigonometric,
+    selecting as _selecting, shape as _shape, sorting as _sorting, statistics as _statistics,
+    trigonometric as _trigonometric,
 )
 
 
@@ -93,6 +95,7 @@ class OpMethods(WritingMethods):
     bitwise_left_shift_ = in_place(_bitwise.bitwise_left_shift)
     bitwise_right_shift = _bitwise.bitwise_right_shift
     bitwise_right_shift_ = in_place(_bitwise.bitwise_right_shift)
+    diff = _calculus.diff
     eq = _comparison.eq
     eq_ = in_place(_comparison.eq)
     ne = _comparison.ne
@@ -150,6 +153,9 @@ class OpMethods(WritingMethods):
     deg2rad_ = in_place(_compound.deg2rad)
     rad2deg = _compound.rad2deg
     rad2deg_ = in_place(_compound.rad2deg)
+    bincount = _counting.bincount
+    histc = _counting.histc
+    histogram = _counting.histogram
     diag = _diagonals.diag
     diag_embed = _diagonals.diag_embed
     diagflat = _diagonals.diagflat
@@ -159,6 +165,8 @@ class OpMethods(WritingMethods):
     tril_ = in_place(_diagonals.tril)
     triu = _diagonals.triu
     triu_ = in_place(_diagonals.triu)
+    unique = _distinct.unique
+    unique_consecutive = _distinct.unique_consecutive
     gcd = _divisibility.gcd
     gcd_ = in_place(_divisibility.gcd)
     lcm = _divisibility.lcm
@@ -224,7 +232,13 @@ class OpMethods(WritingMethods):
     isclose = _matching.isclose
     allclose = _matching.allclose
     equal = _matching.equal
+    median = _quantiles.median
+    nanmedian = _quantiles.nanmedian
+    mode = _quantiles.mode
+    quantile = _quantiles.quantile
+    nanquantile = _quantiles.nanquantile
     bernoulli = _random.bernoulli
+    multinomial = _random.multinomial
     sum = _reduction.sum
     mean = _reduction.mean
     prod = _reduction.prod
@@ -236,6 +250,11 @@ class OpMethods(WritingMethods):
     argmin = _reduction.argmin
     all = _reduction.all
     any = _reduction.any
+    aminmax = _reduction.aminmax
+    count_nonzero = _reduction.count_nonzero
+    logsumexp = _reduction.logsumexp
+    nansum = _reduction.nansum
+    nanmean = _reduction.nanmean
     tile = _reordering.tile
     repeat_interleave = _reordering.repeat_interleave
     roll = _reordering.roll
@@ -266,6 +285,7 @@ class OpMethods(WritingMethods):
     cumprod_ = in_place(_scan.cumprod)
     cummax = _scan.cummax
     cummin = _scan.cummin
+    logcumsumexp = _scan.logcumsumexp
     put = _scattering.put
     put_ = in_place(_scattering.put)
     scatter = _scattering.scatter
@@ -312,6 +332,13 @@ class OpMethods(WritingMethods):
     sort = _sorting.sort
     argsort = _sorting.argsort
     topk = _sorting.topk
+    kthvalue = _sorting.kthvalue
+    msort = _sorting.msort
+    var = _statistics.var
+    std = _statistics.std
+    cov = _statistics.cov
+    corrcoef = _statistics.corrcoef
+    dist = _statistics.dist
     sin = _trigonometric.sin
     sin_ = in_place(_trigonometric.sin)
     cos = _trigonometric.cos

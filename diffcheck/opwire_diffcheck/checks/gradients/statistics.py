@@ -54,7 +54,7 @@ def _of_spread(is_root: bool, call: Call, cotangents: Cotangents) -> list[Expect
     divisor = np.float64(statistics.freedom(count, options.get("unbiased", True), options.get("correction")))
     deviations = x - x.sum(1, keepdims=True) / count
     mean_error = _steps(1, count, input.dtype) * np.abs(x).sum(1, keepdims=True) / count + smallest
-    scale, relative, kink = 2 * g / divisor, _steps(6, 0, input.dtype), 0.0
+    scale, relative, kink = 2 * g / divisor, np.array(_steps(6, 0, input.dtype)), np.zeros(())
     if is_root:
         forward = statistics.std.reference(input, **options)
         assert isinstance(forward, Expected)
