@@ -115,6 +115,7 @@ def vocabulary(
     }
     # A parameter called `size` hides the function.
     names |= {"actual": widen(actual), "output": output, "numel": np.size}
+    names["dtype_of"] = lambda name: str(getattr(given[name], "dtype", None))
     if isinstance(expected, Expected):
         names["expected"] = expected.value
     if is_inexact(actual.dtype):
