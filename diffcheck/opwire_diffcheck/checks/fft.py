@@ -1,0 +1,174 @@
+"""Discrete Fourier transforms."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from opwire_diffcheck.checks.kit.check import Call, Check, Inputs, check
+from opwire_diffcheck.checks.kit.contractions import few_for_narrow_integers
+from opwire_diffcheck.checks.kit.draw import LONG, SHORT, Draw, broadcast, special_values, stepped, transposed
+from opwire_diffcheck.checks.kit.dtypes import COMPLEX, COMPLEX64, FLOAT32, FLOAT64, INTEGRAL, Array, floating, format_of, is_complex, is_inexact, promote, real_part, round_to, widen
+from opwire_diffcheck.checks.kit.expected import Expected
+from opwire_diffcheck.checks.kit.fourier import Half, Transform
+from opwire_diffcheck.checks.kit.refusals import Invalid, no_such_dim
+
+Ints = int | Sequence[int] | None
+_NORMS = ("backward", "forward", "ortho")
+_REAL = (*INTEGRAL, FLOAT32, FLOAT64)
+
+
+@dataclass(frozen=True)
+class Variant:
+    inverse: bool
+    """Whether it is the one that divides by the length under the default norm."""
+    half: Half = None
+
+    def transform(self, input: Array, lengths: Ints, dim: Ints, norm: str | None) -> Transform:
+        given = None if lengths is None else np.atleast_1d(lengths).tolist()
+        last = range(-(input.ndim if given is None else len(given)), 0)
+        axes = [int(axis) % input.ndim for axis in (last if dim is None else np.atleast_1d(dim))]
+        usual = [input.shape[axis] for axis in axes]
+        if self.half == "input":
+            usual[-1] = 2 * (usual[-1] - 1)
+        chosen = [own if n == -1 else n for n, own in zip(given or usual, usual, strict=True)]
+        power = 0.5 if norm == "ortho" else (norm == "forward") != self.inverse
+        return Transform(tuple(axes), tuple(chosen), self.inverse, 1 / math.prod(chosen) ** power, self.half)
+
+    def expect(self, input: Array, lengths: Ints, dim: Ints, norm: str | None) -> Expected:
+        """MKL declines a batch without lanes."""
+        precision = real_part(floating(input.dtype))
+        dtype = precision if self.half == "input" else promote(precision, COMPLEX64)
+        expected = self.transform(input, lengths, dim, norm).of(input, dtype).expected(dtype)
+        return expected.or_refused(expected.value.size == 0)
+
+
+FORWARD, INVERSE = Variant(inverse=False), Variant(inverse=True)
+OF_REAL, TO_REAL = Variant(inverse=False, half="output"), Variant(inverse=True, half="input")
+OF_HERMITIAN, TO_HERMITIAN = Variant(inverse=False, half="input"), Variant(inverse=True, half="output")
+
+
+def _norms(draw: Draw) -> list[str]:
+    return [_NORMS[place] for place in draw.rng.permutation(len(_NORMS))]
+
+
+@few_for_narrow_integers
+def signals(draw: Draw) -> Iterator[Call]:
+    """Random, so a half is that of no real signal. Lengths are odd and even, above and below the input's."""
+    first, second, third = _norms(draw)
+    yield Call(draw.laid_out(draw.ordinary(3, 8)))
+    yield Call(draw.laid_out(draw.ordinary(3, 5, 2)), n=draw.pick([11, 12, 15]), dim=1, norm=first)
+    yield Call(draw.laid_out(draw.ordinary(SHORT, 3)), n=draw.pick([6, 9, 16]), dim=-2, norm=second)
+    yield Call(draw.ordinary(4, 2), n=draw.pick([1, 2, 3]), norm=third)
+    yield Call(draw.ordinary(SHORT), n=draw.pick([17, SHORT, 2 * SHORT]))
+    yield Call(broadcast(stepped(draw.tied(7)), 4), dim=draw.integer(0, 2))
+    yield Call(draw.ordinary(2, 0), n=4)
+
+
+def _rows(draw: Draw, *shape: int) -> Array:
+    """A batch of lanes, none of which may leak into another: tiny, huge, constant, or with a special value."""
+    rows, limits = widen(draw.ordinary(9, *shape)).copy(), format_of(draw.dtype)
+    rows[0] *= 64 * limits.tiny
+    rows[1] *= limits.max / 2**20
+    rows[2] = rows[2].flat[0]
+    for row, value in zip(rows[3::2], [np.nan, np.inf, draw.pick(special_values(draw.dtype))], strict=True):
+        row.flat[draw.integer(0, row.size)] = value
+    return round_to(rows, draw.dtype)
+
+
+def extreme_signals(draw: Draw) -> Iterator[Call]:
+    if not is_inexact(draw.dtype):
+        yield Call(draw.spread(2, 12))
+        return
+    yield Call(_rows(draw, draw.pick([8, 15, 19])))
+    yield Call(draw.ordinary(0, 4))
+    for length in (1009, 1024, LONG, 2**16, 2**16 + 1) if draw.thorough else [draw.pick([1009, 1024, LONG])]:
+        # A tone has the whole norm in one element, so there the bound is at its tightest.
+        tone = np.exp(2j * np.pi * (draw.integer(0, length) * np.arange(length) % length) / length)
+        yield Call(np.stack([draw.ordinary(length), round_to(tone, draw.dtype)]), n=length)
+
+
+@few_for_narrow_integers
+def images(draw: Draw) -> Iterator[Call]:
+    first, second, third = _norms(draw)
+    yield Call(draw.laid_out(draw.ordinary(3, 4, 6)))
+    yield Call(draw.laid_out(draw.ordinary(5, 2, 4)), s=(7, draw.pick([3, 4])), dim=(2, 0), norm=first)
+    yield Call(draw.laid_out(draw.ordinary(2, 5, 3)), s=draw.pick([(-1, 7), (3, -1), (2, 8)]), norm=second)
+    yield Call(draw.ordinary(3, 2, 2), s=draw.pick([(1, 2), (2, 1), (1, 1)]), norm=third)
+    yield Call(transposed(draw.ordinary(3, 2, 4, 5)), dim=tuple(draw.rng.permutation([0, -2, 3]).tolist()))
+    yield Call(draw.ordinary(17, 3), s=draw.pick([(17, 19), (6, SHORT)]))
+    yield Call(broadcast(stepped(draw.tied(3, 5)), 4), dim=draw.pick([(0, 1), (2, 0), (1, 2), (0,)]))
+
+
+def extreme_images(draw: Draw) -> Iterator[Call]:
+    if is_inexact(draw.dtype):
+        yield Call(_rows(draw, 3, 4), dim=(1, 2))
+        yield Call(draw.ordinary(0, 2, 2), dim=(1, 2))
+        yield Call(draw.ordinary(*((257, 300) if draw.thorough else (32, 30))))
+
+
+def _checked(name: str, variant: Variant, reference: Any, *inputs: Inputs) -> Check:
+    dtypes = _REAL if variant.half == "output" else (*_REAL, *COMPLEX)
+    return check(*inputs, dtypes=dtypes, op=f"fft.{name}")(reference)
+
+
+def _along_one(name: str, variant: Variant) -> Check:
+    def reference(input: Array, n: int | None = None, dim: int = -1, norm: str | None = None) -> Expected:
+        return variant.expect(input, n, dim, norm)
+
+    return _checked(name, variant, reference, signals, extreme_signals)
+
+
+def _along_several(name: str, variant: Variant, usual: Ints = None) -> Check:
+    def reference(input: Array, s: Ints = None, dim: Ints = usual, norm: str | None = None) -> Expected:
+        return variant.expect(input, s, dim, norm)
+
+    return _checked(name, variant, reference, images, extreme_images)
+
+
+LAST_TWO = (-2, -1)
+
+fft = _along_one("fft", FORWARD)
+ifft = _along_one("ifft", INVERSE)
+rfft = _along_one("rfft", OF_REAL)
+irfft = _along_one("irfft", TO_REAL)
+hfft = _along_one("hfft", OF_HERMITIAN)
+ihfft = _along_one("ihfft", TO_HERMITIAN)
+fft2 = _along_several("fft2", FORWARD, LAST_TWO)
+ifft2 = _along_several("ifft2", INVERSE, LAST_TWO)
+rfft2 = _along_several("rfft2", OF_REAL, LAST_TWO)
+irfft2 = _along_several("irfft2", TO_REAL, LAST_TWO)
+fftn = _along_several("fftn", FORWARD)
+ifftn = _along_several("ifftn", INVERSE)
+rfftn = _along_several("rfftn", OF_REAL)
+irfftn = _along_several("irfftn", TO_REAL)
+
+
+@few_for_narrow_integers
+def spectra(draw: Draw) -> Iterator[Call]:
+    yield Call(draw.laid_out(draw.special(4, 5)))
+    yield Call(draw.laid_out(draw.ordinary(3, SHORT)), dim=draw.integer(-2, 2))
+    yield Call(draw.laid_out(draw.ordinary(3, 4, 5)), dim=draw.pick([(2, 0), (-1, 1), (0, 0)]))
+    yield Call(draw.pick([draw.ordinary(1), draw.ordinary(3, 0), broadcast(draw.ordinary(7), 3)]))
+
+
+@check(spectra, op="fft.fftshift")
+def fftshift(input: Array, dim: Ints = None) -> Array:
+    return np.fft.fftshift(input, dim)
+
+
+@check(spectra, op="fft.ifftshift")
+def ifftshift(input: Array, dim: Ints = None) -> Array:
+    return np.fft.ifftshift(input, dim)
+
+
+_ALONG_ONE = "fft.fft fft.ifft fft.rfft fft.irfft fft.hfft fft.ihfft"
+_ALONG_SEVERAL = "fft.fft2 fft.ifft2 fft.rfft2 fft.irfft2 fft.fftn fft.ifftn fft.rfftn fft.irfftn"
+INVALID: Invalid = [
+    (f"{_ALONG_ONE} fft.fftshift fft.ifftshift", no_such_dim),
+    (_ALONG_ONE, lambda x: Call(x(4), n=0)),
+    (_ALONG_SEVERAL, lambda x: Call(x(2, 3), dim=(0, 2))),
+    (_ALONG_SEVERAL, lambda x: Call(x(2, 3), s=(2, 3, 2), dim=(0, 1))),
+]
