@@ -12,11 +12,14 @@ if not _typing.TYPE_CHECKING:
 
 
 # Written by scripts/generate_bindings.py from here on.
+from opwire.ops.contraction import (
+    multi_dot,
+)
 from opwire.ops.linalg import (
-    matmul,
+    matmul, vecdot, linalg_cross as cross, vander,
 )
 
 
 __all__ = [
-    "LinAlgError", "matmul",
+    "LinAlgError", "cross", "matmul", "multi_dot", "vander", "vecdot",
 ]

@@ -8,13 +8,31 @@ import numpy as np
 
 from opwire_diffcheck.checks.kit.bounds import summed
 from opwire_diffcheck.checks.kit.check import Call, Inputs, check
-from opwire_diffcheck.checks.kit.contractions import factors_for, few_for_narrow_integers, letters_of, operands_for
+from opwire_diffcheck.checks.kit.contractions import (
+    factors_for,
+    few_for_narrow_integers,
+    letters_of,
+    operands_for,
+)
 from opwire_diffcheck.checks.kit.draw import Draw
-from opwire_diffcheck.checks.kit.dtypes import BOOL, NUMBERS, UINT8, Array, Shape, accumulator, is_complex, is_inexact, result_type, round_to, widen
+from opwire_diffcheck.checks.kit.dtypes import (
+    BOOL,
+    NUMBERS,
+    UINT8,
+    Array,
+    Shape,
+    accumulator,
+    is_complex,
+    is_inexact,
+    result_type,
+    round_to,
+    widen,
+)
 from opwire_diffcheck.checks.kit.expected import Expected
 from opwire_diffcheck.checks.kit.refusals import Invalid
 
 MM, MV, OUTER, SUMMED_BMM, BMM = "ij,jk->ik", "ij,j->i", "i,k->ik", "bij,bjk->ik", "bij,bjk->bik"
+_SMALL, _LARGE = {"b": 2, "i": 5, "j": 3, "k": 2}, {"b": 3, "i": 9, "j": 19, "k": 8}
 
 
 def _weights(draw: Draw) -> dict[str, Any]:
@@ -54,22 +72,25 @@ def weighted(equation: str) -> Inputs:
 
         def poisoned(*shape: int) -> Array:
             values = draw.ordinary(*shape)
-            return np.where(draw.mask(*shape), np.nan, np.inf).astype(values.dtype) if is_inexact(values.dtype) else values
+            return (
+                np.where(draw.mask(*shape), np.nan, np.inf).astype(values.dtype)
+                if is_inexact(values.dtype)
+                else values
+            )
 
-        small, large, zero = dict(b=2, i=5, j=3, k=2), dict(b=3, i=9, j=19, k=8), draw.dtype.type(0).item()
-        empty = small | {draw.pick("bj"): 0}
-        yield case(small, draw.ordinary)
-        yield case(large, draw.ordinary, stretched=True)
-        yield case(draw.pick([small, large]), poisoned, beta=zero)
+        zero, empty = draw.dtype.type(0).item(), _SMALL | {draw.pick("bj"): 0}
+        yield case(_SMALL, draw.ordinary)
+        yield case(_LARGE, draw.ordinary, stretched=True)
+        yield case(draw.pick([_SMALL, _LARGE]), poisoned, beta=zero)
         yield case(empty, poisoned, beta=zero)
         yield case(empty, draw.ordinary, stretched=True)
-        yield case(draw.pick([small, large]), draw.ordinary, alpha=zero)
+        yield case(draw.pick([_SMALL, _LARGE]), draw.ordinary, alpha=zero)
 
     return few_for_narrow_integers(calls)
 
 
 def _added(equation: str, input: Array, left: Array, right: Array, beta: Any, alpha: Any) -> Expected:
-    """A weight of zero for the input hides even a NaN. For the product, BLAS does that too, and others not."""
+    """A `beta` of zero hides even a NaN. For `alpha`, BLAS does that too, and other code does not."""
     dtype = result_type(input, left, right)
     addend = np.zeros_like(input) if beta == 0 else input
 

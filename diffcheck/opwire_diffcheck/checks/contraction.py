@@ -8,7 +8,14 @@ from typing import Any
 import numpy as np
 
 from opwire_diffcheck.checks.kit.check import Call, check
-from opwire_diffcheck.checks.kit.contractions import contracted, factors_for, few_for_narrow_integers, letters_of, long_run, some_letters
+from opwire_diffcheck.checks.kit.contractions import (
+    contracted,
+    factors_for,
+    few_for_narrow_integers,
+    letters_of,
+    long_run,
+    some_letters,
+)
 from opwire_diffcheck.checks.kit.draw import LONG, SHORT, Draw, broadcast
 from opwire_diffcheck.checks.kit.dtypes import BOOL, INT64, NUMBERS, Array, Shape, is_inexact, widen
 from opwire_diffcheck.checks.kit.expected import Expected, Output
@@ -39,7 +46,7 @@ _OF_MORE: Equations = [
     ("bi,oij,bj->bo", [(3, 4), (2, 4, 5), (3, 5)]),
     ("ab,bc,cd,da", [(2, 3), (3, 4), (4, 2), (2, 2)]),
 ]
-# A letter is summed within one operand. Torch widens narrower integers for that, and then may refuse the rest.
+# A letter is summed within one operand. Torch widens narrow integers for that, and may then fail.
 _WITH_AN_OWN_SUM: Equations = [
     ("ij,jk->k", [(4, 3), (3, 5)]),
     ("ij,jk->ik", [(2, 1), (5, 3)]),

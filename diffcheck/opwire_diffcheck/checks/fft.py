@@ -10,7 +10,21 @@ import numpy as np
 from opwire_diffcheck.checks.kit.check import Call, Check, Inputs, check
 from opwire_diffcheck.checks.kit.contractions import few_for_narrow_integers
 from opwire_diffcheck.checks.kit.draw import LONG, SHORT, Draw, broadcast, special_values, stepped, transposed
-from opwire_diffcheck.checks.kit.dtypes import COMPLEX, COMPLEX64, FLOAT32, FLOAT64, INTEGRAL, Array, floating, format_of, is_complex, is_inexact, promote, real_part, round_to, widen
+from opwire_diffcheck.checks.kit.dtypes import (
+    COMPLEX,
+    COMPLEX64,
+    FLOAT32,
+    FLOAT64,
+    INTEGRAL,
+    Array,
+    floating,
+    format_of,
+    is_inexact,
+    promote,
+    real_part,
+    round_to,
+    widen,
+)
 from opwire_diffcheck.checks.kit.expected import Expected
 from opwire_diffcheck.checks.kit.fourier import Half, Transform
 from opwire_diffcheck.checks.kit.refusals import Invalid, no_such_dim
@@ -68,7 +82,7 @@ def signals(draw: Draw) -> Iterator[Call]:
 
 
 def _rows(draw: Draw, *shape: int) -> Array:
-    """A batch of lanes, none of which may leak into another: tiny, huge, constant, or with a special value."""
+    """Lanes that must not leak into each other: tiny, huge, constant, or with a special value."""
     rows, limits = widen(draw.ordinary(9, *shape)).copy(), format_of(draw.dtype)
     rows[0] *= 64 * limits.tiny
     rows[1] *= limits.max / 2**20

@@ -6,10 +6,27 @@ import numpy as np
 
 from opwire_diffcheck.checks import arithmetic
 from opwire_diffcheck.checks.kit.bounds import multiplied, summed
-from opwire_diffcheck.checks.kit.contractions import contracted, factors_for, few_for_narrow_integers, long_run, some_letters
 from opwire_diffcheck.checks.kit.check import Call, check
+from opwire_diffcheck.checks.kit.contractions import (
+    contracted,
+    factors_for,
+    few_for_narrow_integers,
+    long_run,
+    some_letters,
+)
 from opwire_diffcheck.checks.kit.draw import LONG, SHORT, Draw, broadcast, transposed
-from opwire_diffcheck.checks.kit.dtypes import COMPLEX, FLOAT16, FLOAT32, FLOAT64, INEXACT, INT64, INTEGERS, NUMBERS, Array, is_inexact, widen
+from opwire_diffcheck.checks.kit.dtypes import (
+    COMPLEX,
+    FLOAT32,
+    FLOAT64,
+    INEXACT,
+    INT64,
+    INTEGERS,
+    NUMBERS,
+    Array,
+    is_inexact,
+    widen,
+)
 from opwire_diffcheck.checks.kit.expected import Answer, Expected
 from opwire_diffcheck.checks.kit.refusals import Invalid
 
@@ -111,25 +128,33 @@ def outer(input: Array, vec2: Array) -> Answer:
 @few_for_narrow_integers
 def blocks(draw: Draw) -> Iterator[Call]:
     yield Call(draw.laid_out(draw.ordinary(2, 3)), draw.laid_out(draw.ordinary(4, 5)))
-    yield Call(draw.special(3, 2), draw.special(2, 19))
-    yield Call(*draw.pick([iter, reversed])([draw.ordinary(3), transposed(draw.ordinary(2, 3, 2))]))
+    yield Call(*draw.pick([iter, reversed])([draw.ordinary(3), draw.ordinary(2, 3, 2)]))
     yield Call(broadcast(draw.tied(2), 3), draw.tied(SHORT))
     yield Call(draw.ordinary(), draw.ordinary(*draw.pick([(), (2, 3)])))
     yield Call(draw.ordinary(2, 0), draw.ordinary(3, 2))
 
 
-def mixed_blocks(draw: Draw) -> Iterator[Call]:
+def special_blocks(draw: Draw) -> Iterator[Call]:
+    yield Call(draw.special(3, 2), draw.special(2, 19))
     yield Call(draw.special(3, 2), draw.partner().special(*draw.pick([(), (7,)])))
 
 
-@check(blocks, mixed_blocks)
+@check(blocks, special_blocks)
 def kron(input: Array, other: Array) -> Answer:
     rank = max(input.ndim, other.ndim)
     left, right = np.array(input, ndmin=rank), np.array(other, ndmin=rank)
     stretched = left
     for axis, length in enumerate(right.shape):
         stretched = np.repeat(stretched, length, axis)
-    return arithmetic.mul.reference(stretched, np.tile(right, left.shape))
+    expected = arithmetic.mul.reference(stretched, np.tile(right, left.shape))
+    assert isinstance(expected, Expected)
+    return expected.or_refused(is_transposed(input) or is_transposed(other))
+
+
+def is_transposed(tensor: Array) -> bool:
+    """Torch's `kron` views a product that it takes to be in order, and fails if it is not."""
+    strides = [step for step, length in zip(tensor.strides, tensor.shape, strict=True) if step and length > 1]
+    return strides != sorted(strides, reverse=True)
 
 
 @few_for_narrow_integers

@@ -9,12 +9,30 @@ import numpy as np
 from opwire_diffcheck.checks.kit.bounds import gamma
 from opwire_diffcheck.checks.kit.check import Call, check
 from opwire_diffcheck.checks.kit.draw import SHORT, Draw, broadcast
-from opwire_diffcheck.checks.kit.dtypes import COMPLEX, COMPLEX64, FLOAT32, FLOAT64, Array, DType, is_complex, promote, real_part, result_type, round_to, widen
+from opwire_diffcheck.checks.kit.dtypes import (
+    COMPLEX,
+    COMPLEX64,
+    FLOAT32,
+    FLOAT64,
+    Array,
+    DType,
+    is_complex,
+    promote,
+    real_part,
+    result_type,
+    round_to,
+    widen,
+)
 from opwire_diffcheck.checks.kit.expected import Expected
 from opwire_diffcheck.checks.kit.fourier import Bounded, Transform, fitted
 from opwire_diffcheck.checks.kit.refusals import Invalid
 
-_PADDINGS: dict[str, Any] = {"reflect": "reflect", "constant": "constant", "replicate": "edge", "circular": "wrap"}
+_PADDINGS: dict[str, Any] = {
+    "reflect": "reflect",
+    "constant": "constant",
+    "replicate": "edge",
+    "circular": "wrap",
+}
 PRODUCT_STEPS = 3
 """A complex product is right to sqrt(5) roundings."""
 
@@ -29,7 +47,9 @@ class Frames:
     """Where the window that was given lies in a frame."""
 
     @classmethod
-    def over(cls, places: Array, n_fft: int, hop: int | None, width: int | None, window: Array | None) -> "Frames":
+    def over(
+        cls, places: Array, n_fft: int, hop: int | None, width: int | None, window: Array | None
+    ) -> "Frames":
         starts = np.arange(0, len(places) - n_fft + 1, hop or n_fft // 4)
         left = (n_fft - (width or n_fft)) // 2
         span, given = slice(left, left + (width or n_fft)), widen(1.0 if window is None else window)
@@ -68,7 +88,9 @@ def analysis(
     margin = n_fft // 2 if center else (n_fft - (win_length or n_fft)) // 2 if align_to_window else 0
     places = np.pad(np.arange(input.shape[-1]) + 1, margin, _PADDINGS[pad_mode if center else "constant"]) - 1
     is_half = not is_complex(promoted(input, window)) if onesided is None else onesided
-    transform = Transform((-1,), (n_fft,), False, n_fft**-0.5 if normalized else 1, "output" if is_half else None)
+    transform = Transform(
+        (-1,), (n_fft,), False, n_fft**-0.5 if normalized else 1, "output" if is_half else None
+    )
     return Frames.over(places, n_fft, hop_length, win_length, window), transform
 
 
@@ -81,7 +103,7 @@ def _hann(draw: Draw, length: int) -> Array:
 
 
 def _uneven(draw: Draw, length: int, dtype: DType) -> Array:
-    """Not symmetric, so that a flip shows. Its squares are near enough to one that their sums never cancel."""
+    """Not symmetric, so that a flip shows. Its squares are so near one that their sums never cancel."""
     turn = np.exp(1j * draw.rng.uniform(-0.4, 0.4, length))
     return draw.laid_out(round_to(draw.rng.uniform(0.5, 1.5, length) * turn, dtype))
 

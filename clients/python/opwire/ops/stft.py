@@ -6,7 +6,15 @@ from opwire.ops._op import op
 from opwire.ops.types import Tensor
 
 
-@op(example={"input": [0.0, 1.0, 2.0, 3.0, 2.0, 1.0], "n_fft": 4, "hop_length": 2, "window": [0.5, 1.0, 1.0, 0.5], "return_complex": True})
+@op(
+    example={
+        "input": [0.0, 1.0, 2.0, 3.0, 2.0, 1.0],
+        "n_fft": 4,
+        "hop_length": 2,
+        "window": [0.5, 1.0, 1.0, 0.5],
+        "return_complex": True,
+    }
+)
 def stft(
     input: Tensor,
     n_fft: int,

@@ -79,7 +79,10 @@ def _stft(input: Any, n_fft: int, window: Any = None, center: bool = True, **opt
 
 
 def _istft(input: Any, n_fft: int, window: Any = None, center: bool = True, **options: Any) -> Any:
-    hop, weights = options.get("hop_length") or n_fft // 4, _padded_window(n_fft, options.get("win_length"), window)
+    hop, weights = (
+        options.get("hop_length") or n_fft // 4,
+        _padded_window(n_fft, options.get("win_length"), window),
+    )
     power, is_real = 0.5 if options.get("normalized") else 1, not options.get("return_complex")
     pieces = _dft(input.swapaxes(-1, -2), n_fft, 1, power, from_half=is_real)
     covered, margin = n_fft + hop * (input.shape[-1] - 1), n_fft // 2 if center else 0

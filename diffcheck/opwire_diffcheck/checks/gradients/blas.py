@@ -30,8 +30,9 @@ def _of_added(forward: Check, equation: str) -> Check:
     def product(g: Array, input: Array, left: Array, right: Array, beta: Any = 1, alpha: Any = 1) -> Answer:
         stretched = f"{output[len(output) - input.ndim :]},->{output}"
         scaled, factors = f"{','.join(inputs)},->{output}", [left, right, np.asarray(alpha)]
+        by_input = gradient_by(0, g, stretched, [input, np.asarray(beta)], stores=2 * (beta != 1))
         return (
-            gradient_by(0, g, stretched, [input, np.asarray(beta)], stores=2 * (beta != 1)),
+            by_input.or_refused(equation == blas.MV and blas.has_the_wrong_shape_in_torch(input, left)),
             *(gradient_by(place, g, scaled, factors, stores=2 * (alpha != 1)) for place in (0, 1)),
         )
 

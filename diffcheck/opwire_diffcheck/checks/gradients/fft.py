@@ -11,7 +11,9 @@ from opwire_diffcheck.checks.kit.routing import moving
 
 def _along_one(check: Check, variant: Variant) -> Check:
     @gradient(check, forward.signals, dtypes=INEXACT)
-    def adjoint(g: Array, input: Array, n: int | None = None, dim: int = -1, norm: str | None = None) -> Answer:
+    def adjoint(
+        g: Array, input: Array, n: int | None = None, dim: int = -1, norm: str | None = None
+    ) -> Answer:
         return within(*variant.transform(input, n, dim, norm).adjoint(g, input), input)
 
     return adjoint

@@ -7,12 +7,11 @@ import numpy as np
 
 from opwire_diffcheck.checks import linalg
 from opwire_diffcheck.checks.kit.bounds import gamma
-from opwire_diffcheck.checks.kit.contractions import ordinary_factors_for, gradients_of, some_letters
-from opwire_diffcheck.checks.kit.differences import multilinear
+from opwire_diffcheck.checks.kit.contractions import gradients_of, ordinary_factors_for, some_letters
 from opwire_diffcheck.checks.kit.dtypes import INEXACT, Array, format_of, is_complex, widen
 from opwire_diffcheck.checks.kit.expected import Answer, Expected
 from opwire_diffcheck.checks.kit.gradient import gradient, unbroadcast, within
-from opwire_diffcheck.checks.kit.steps import Computed, step_roundoff
+from opwire_diffcheck.checks.kit.steps import step_roundoff
 
 
 @gradient(linalg.matmul)
@@ -84,7 +83,9 @@ def kron(g: Array, input: Array, other: Array) -> Answer:
     left, right = some_letters(rank), some_letters(rank, start=rank)
     equation = f"{left[rank - input.ndim :]},{right[rank - other.ndim :]}->{''.join(map(add, left, right))}"
     pairs = zip(*((1,) * (rank - it.ndim) + it.shape for it in (input, other)), strict=True)
-    return gradients_of(g.reshape([length for pair in pairs for length in pair]), equation, input, other, stores=1)
+    split = g.reshape([length for pair in pairs for length in pair])
+    may_fail = linalg.is_transposed(input) or linalg.is_transposed(other)
+    return tuple(it.or_refused(may_fail) for it in gradients_of(split, equation, input, other, stores=1))
 
 
 @gradient(linalg.trace, linalg.matrices, dtypes=INEXACT)

@@ -6,7 +6,15 @@ import numpy as np
 
 from opwire_diffcheck.checks import stft as forward
 from opwire_diffcheck.checks.kit.bounds import gamma
-from opwire_diffcheck.checks.kit.dtypes import COMPLEX64, INEXACT, Array, from_parts, is_complex, promote, widen
+from opwire_diffcheck.checks.kit.dtypes import (
+    COMPLEX64,
+    INEXACT,
+    Array,
+    from_parts,
+    is_complex,
+    promote,
+    widen,
+)
 from opwire_diffcheck.checks.kit.expected import Answer, Expected
 from opwire_diffcheck.checks.kit.gradient import gradient, within
 from opwire_diffcheck.checks.stft import PRODUCT_STEPS, Frames
@@ -18,8 +26,14 @@ def stft(g: Array, input: Array, n_fft: int, **options: Any) -> Answer:
     spectra = widen(g) if is_complex(g.dtype) else from_parts(g[..., 0], g[..., 1])
     samples, length = frames.cut_from(input), input.shape[-1]
     pulled, error = transform.adjoint(spectra.mT, np.empty(samples.shape, promote(input.dtype, COMPLEX64)))
-    errors = (error + gamma(frames.overlap + PRODUCT_STEPS, input.dtype) * np.abs(pulled)) * np.abs(frames.window)
-    by_input = _of(input, frames.added_up(pulled * np.conj(frames.window), length), frames.added_up(errors, length))
+    errors = (error + gamma(frames.overlap + PRODUCT_STEPS, input.dtype) * np.abs(pulled)) * np.abs(
+        frames.window
+    )
+    by_input = _of(
+        input, frames.added_up(pulled * np.conj(frames.window), length), frames.added_up(errors, length)
+    )
+    # Torch views a real cotangent as complex, and fails if it starts at an odd place in its storage.
+    by_input = by_input.or_refused(not is_complex(g.dtype))
     if options.get("window") is None:
         return by_input
     terms = pulled * np.conj(samples)

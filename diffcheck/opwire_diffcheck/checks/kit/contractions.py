@@ -1,4 +1,4 @@
-"""Sums of products, each named by an equation as in `einsum`: their bound, their gradient and their inputs."""
+"""Sums of products, each named by an equation as in `einsum`: their bound, gradient and inputs."""
 
 import itertools
 import string
@@ -106,7 +106,7 @@ def factors_for(equation: str) -> Inputs:
         yield Call(*some(partial(draw.special, share=0.2), b=2, i=9, j=3, k=8))
         yield Call(*some(draw.ordinary, b=2, i=9, j=SHORT, k=17))
         yield Call(*some(partial(long_run, draw), b=1, i=2, j=LONG, k=2))
-        yield Call(*some(draw.ordinary, **dict(b=2, i=3, j=2, k=2) | {draw.pick("bijjk"): 0}))
+        yield Call(*some(draw.ordinary, **dict.fromkeys("bijk", 2) | {draw.pick("bijjk"): 0}))
         yield Call(*some(draw.ordinary, **{letter: draw.pick([1, 1, 4]) for letter in "bijk"}))
         first, *rest = some(draw.tied, b=3, i=4, j=19, k=5)
         yield Call(broadcast(first[0, ...], len(first)), *rest)

@@ -8,13 +8,13 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from opwire_diffcheck.checks.kit.bounds import gamma
-from opwire_diffcheck.checks.kit.dtypes import Array, DType, Shape, format_of, is_complex, widen
+from opwire_diffcheck.checks.kit.dtypes import COMPLEX128, Array, DType, Shape, format_of, is_complex, widen
 from opwire_diffcheck.checks.kit.expected import Expected
 
 Half = Literal["input", "output"] | None
 """The side that holds only the first half of a conjugate-symmetric sequence. The other side is real."""
 
-# Higham, Accuracy and Stability of Numerical Algorithms, theorem 24.2: 1 + 4 * sqrt(2), with rounded twiddles.
+# Higham, Accuracy and Stability of Numerical Algorithms, theorem 24.2: 4 * sqrt(2), and 1 for the twiddle.
 _STEPS_IN_A_STAGE = 7
 _SMALL_PRIMES = 2 * 3 * 5 * 7 * 11 * 13
 # The input's conversion, the scale's own rounding, and the scaling.
@@ -24,15 +24,15 @@ _OTHER_STEPS = 3
 class Bounded(NamedTuple):
     value: Array
     error: Array
+    """NaN in a lane that is not finite, and infinite where float64 cannot hold its norm."""
     may_overflow: Array
-    """True throughout a lane that is not finite, or whose partial sums may leave the range."""
+    """Whether a lane's partial sums may leave the range."""
 
     def expected(self, dtype: DType) -> Expected:
         """A term that is not finite spoils each complex sum. A real sum may never come to it."""
-        lost = ~np.isfinite(self.value)
-        return Expected(self.value, dtype, 0.0, self.error).or_any(
-            lambda actual: self.may_overflow & (~np.isfinite(actual) | lost & (not is_complex(dtype)))
-        )
+        is_open = np.isinf(self.error) if is_complex(dtype) else ~np.isfinite(self.error)
+        expected = Expected(self.value, dtype, 0.0, self.error).unspecified(is_open)
+        return expected.or_any(lambda actual: self.may_overflow & ~np.isfinite(actual))
 
 
 @cache
@@ -60,7 +60,7 @@ class Transform:
 
     def of(self, input: Array, dtype: DType) -> Bounded:
         """A half stands for the whole once its inner elements count twice, and the real part is taken."""
-        whole = fitted(widen(input), self._shape(input, halved=self.half == "input"))
+        whole = fitted(input.astype(COMPLEX128), self._shape(input, halved=self.half == "input"))
         if self.half == "input":
             whole = fitted(whole * self._copies(input.ndim), self._shape(input))
         sums = self._sums(whole, self.inverse, dtype)
@@ -80,7 +80,11 @@ class Transform:
 
     def _sums(self, whole: Array, inverse: bool, dtype: DType) -> Bounded:
         count, limits = math.prod(self.lengths), format_of(dtype)
-        unscaled = np.fft.ifftn(whole, axes=self.axes, norm="forward") if inverse else np.fft.fftn(whole, axes=self.axes)
+        unscaled = (
+            np.fft.ifftn(whole, axes=self.axes, norm="forward")
+            if inverse
+            else np.fft.fftn(whole, axes=self.axes)
+        )
         # The norm of the unscaled result, by Parseval's theorem.
         norm = math.sqrt(count) * np.hypot.reduce(np.abs(whole), self.axes, keepdims=True)
         steps = sum(map(_steps, self.lengths)) + _OTHER_STEPS
@@ -88,8 +92,9 @@ class Transform:
         # A convolution's partial sums grow by its length once more.
         may_overflow = ~(4 * count * norm <= limits.max)
         # In a lane that is not finite, some of NumPy's sums may be. They mean nothing.
-        value = np.where(np.isfinite(norm), self.scale * unscaled, complex(np.nan, np.nan))
-        return Bounded(value, error, may_overflow)
+        is_finite = np.isfinite(whole).all(self.axes, keepdims=True)
+        value = np.where(is_finite & np.isfinite(norm), self.scale * unscaled, complex(np.nan, np.nan))
+        return Bounded(value, np.where(is_finite, error, np.nan), may_overflow)
 
     def _shape(self, tensor: Array, halved: bool = False) -> Shape:
         shape = list(tensor.shape)

@@ -2,6 +2,8 @@
 
 import math
 
+from torch import Tensor
+
 from opwire_service.control import WorkerConfig
 from opwire_service.worker import costs, limits, sizes
 from opwire_service.worker.guards import Arguments
@@ -9,16 +11,16 @@ from opwire_service.worker.sizes import Rule
 from opwire_service.worker.tensors import broadcast_shape
 
 
-def _matmul_size(args: Arguments) -> int:
-    left, right = args["input"].shape, args["other"].shape
-    if left[-1] != right[-2 if len(right) > 1 else -1]:
+def product_size(left: Tensor, right: Tensor) -> int:
+    if left.shape[-1] != right.shape[-2 if right.ndim > 1 else -1]:
         return 0
-    columns = right[-1] if len(right) > 1 else 1
-    return int(math.prod((*broadcast_shape([left[:-2], right[:-2]]), *left[-2:-1], columns)))
+    columns = right.shape[-1] if right.ndim > 1 else 1
+    return int(
+        math.prod((*broadcast_shape([left.shape[:-2], right.shape[:-2]]), *left.shape[-2:-1], columns))
+    )
 
 
-def _matmul_cost(args: Arguments, config: WorkerConfig) -> None:
-    left, right = args["input"], args["other"]
+def check_product(left: Tensor, right: Tensor, config: WorkerConfig) -> None:
     if not left.numel() or not right.numel():
         return
     batch = math.prod(broadcast_shape([left.shape[:-2], right.shape[:-2]]))
@@ -30,5 +32,33 @@ def _matmul_cost(args: Arguments, config: WorkerConfig) -> None:
             limits.check_host_bytes(size, "a matrix, which the product copies,", config)
 
 
-SIZES = {"matmul": Rule(_matmul_size), "cross": sizes.BROADCAST}
-COSTS = {"matmul": _matmul_cost}
+def size_of_product(left: str, right: str) -> Rule:
+    return Rule(lambda args: product_size(args[left], args[right]))
+
+
+def cost_of_product(left: str, right: str) -> costs.Cost:
+    return lambda args, config: check_product(args[left], args[right], config)
+
+
+def size_of_all_pairs(left: str, right: str) -> Rule:
+    return Rule(lambda args: args[left].numel() * args[right].numel())
+
+
+def _vander_size(args: Arguments) -> int:
+    x = args["x"]
+    return int(x.numel() * args.get("N", x.shape[-1] if x.ndim else 1))
+
+
+_SECOND_FACTORS = {"matmul": "other", "mm": "mat2", "bmm": "mat2", "mv": "vec"}
+
+SIZES = {
+    **{op: size_of_product("input", name) for op, name in _SECOND_FACTORS.items()},
+    "outer": size_of_all_pairs("input", "vec2"),
+    "kron": size_of_all_pairs("input", "other"),
+    "cross": sizes.BROADCAST,
+    "linalg.cross": sizes.BROADCAST,
+    # Torch makes all the products before it adds any, unless it has just two vectors.
+    "linalg.vecdot": Rule(lambda args: 1 if args["x"].ndim == args["y"].ndim == 1 else sizes.broadcast(args)),
+    "linalg.vander": sizes.from_numbers(_vander_size),
+}
+COSTS = {op: cost_of_product("input", name) for op, name in _SECOND_FACTORS.items()}

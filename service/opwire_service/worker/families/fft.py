@@ -1,0 +1,38 @@
+"""Discrete Fourier transforms."""
+
+import math
+
+from opwire_service.worker import sizes
+from opwire_service.worker.guards import Arguments
+from opwire_service.worker.sizes import Rule
+
+
+def _transformed(usual_dim: list[int] | None, to_real: bool = False) -> Rule:
+    """The signal once it is cut or padded. A half spectrum has fewer elements, but as many bytes."""
+
+    def elements(args: Arguments) -> int:
+        shape, lengths = list(args["input"].shape), sizes.listed(args.get("n", args.get("s")))
+        dims = sizes.listed(args.get("dim", usual_dim))
+        dims = range(-len(lengths or shape), 0) if dims is None else dims
+        if to_real:
+            shape[dims[-1]] = 2 * (shape[dims[-1]] - 1)
+        for dim, length in zip(dims, lengths or [], strict=False):
+            shape[dim] = shape[dim] if length == -1 else length
+        return sizes.count(shape)
+
+    def at_most(args: Arguments) -> int:
+        return int(2 * args["input"].numel() * abs(math.prod(sizes.listed(args.get("n", args.get("s", 1))))))
+
+    return Rule(elements, at_most)
+
+
+SIZES = {
+    **{
+        f"fft.{name}{suffix}": _transformed(usual_dim, to_real=name == "irfft")
+        for name in ("fft", "ifft", "rfft", "irfft")
+        for suffix, usual_dim in (("", [-1]), ("2", [-2, -1]), ("n", None))
+    },
+    "fft.hfft": _transformed([-1], to_real=True),
+    "fft.ihfft": _transformed([-1]),
+}
+USUAL_SIZE = sizes.LIKE_INPUT

@@ -1,0 +1,15 @@
+from opwire_diffcheck.checks import Call
+from sightings import Sighting, bf16
+
+ONES = bf16(*[[[1]]] * 300)
+
+SIGHTINGS = [
+    Sighting(
+        "half-precision-steps",
+        "addr",
+        Call(bf16([-288]), bf16(17), bf16(17)),
+        bf16([17 * 17 - 288]),
+        bf16([0]),
+    ),
+    Sighting("half-precision-steps", "addbmm", Call(bf16([0]), ONES, ONES), bf16([300]), bf16([256])),
+]
