@@ -6,6 +6,13 @@ ONES = bf16(*[[[1]]] * 300)
 SIGHTINGS = [
     Sighting(
         "half-precision-steps",
+        "addmv",
+        Call(bf16(-288, 0), bf16([17, 0], [0, 0]).T, bf16(17, 0)),
+        bf16(17 * 17 - 288, 0),
+        bf16(0, 0),
+    ),
+    Sighting(
+        "half-precision-steps",
         "addr",
         Call(bf16([-288]), bf16(17), bf16(17)),
         bf16([17 * 17 - 288]),

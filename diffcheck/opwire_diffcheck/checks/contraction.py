@@ -145,7 +145,7 @@ def tensordot(a: Array, b: Array, dims: Any = 2) -> Expected:
 
 def other_ranks(draw: Draw) -> Iterator[Call]:
     yield Call(draw.ordinary(SHORT), draw.ordinary(*draw.pick([(SHORT,), (2, 3, SHORT)])))
-    yield Call(*draw.pick([iter, reversed])([draw.ordinary(), draw.ordinary(2, 3)]))
+    yield Call(*[draw.ordinary(), draw.ordinary(2, 3)][:: draw.pick([1, -1])])
 
 
 def over_last(input: Array, other: Array) -> str:

@@ -87,7 +87,9 @@ def _rows(draw: Draw, *shape: int) -> Array:
     rows[0] *= 64 * limits.tiny
     rows[1] *= limits.max / 2**20
     rows[2] = rows[2].flat[0]
-    for row, value in zip(rows[3::2], [np.nan, np.inf, draw.pick(special_values(draw.dtype))], strict=True):
+    for row, value in zip(
+        rows[3::2], [np.nan, np.inf, draw.rng.choice(special_values(draw.dtype))], strict=True
+    ):
         row.flat[draw.integer(0, row.size)] = value
     return round_to(rows, draw.dtype)
 

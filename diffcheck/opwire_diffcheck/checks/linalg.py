@@ -128,7 +128,7 @@ def outer(input: Array, vec2: Array) -> Answer:
 @few_for_narrow_integers
 def blocks(draw: Draw) -> Iterator[Call]:
     yield Call(draw.laid_out(draw.ordinary(2, 3)), draw.laid_out(draw.ordinary(4, 5)))
-    yield Call(*draw.pick([iter, reversed])([draw.ordinary(3), draw.ordinary(2, 3, 2)]))
+    yield Call(*[draw.ordinary(3), draw.ordinary(2, 3, 2)][:: draw.pick([1, -1])])
     yield Call(broadcast(draw.tied(2), 3), draw.tied(SHORT))
     yield Call(draw.ordinary(), draw.ordinary(*draw.pick([(), (2, 3)])))
     yield Call(draw.ordinary(2, 0), draw.ordinary(3, 2))

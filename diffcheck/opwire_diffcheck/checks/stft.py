@@ -63,7 +63,8 @@ class Frames:
     def added_up(self, frames: Array, length: int) -> Array:
         """The adjoint of `cut_from`."""
         signal = np.zeros((*frames.shape[:-2], length + 1), frames.dtype)
-        np.add.at(signal, (..., self.sources), frames)
+        for places, frame in zip(self.sources, np.moveaxis(frames, -2, 0), strict=True):
+            np.add.at(signal.T, places, frame.T)
         return signal[..., :-1]
 
     @property

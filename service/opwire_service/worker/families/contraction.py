@@ -7,7 +7,8 @@ from typing import Any
 
 import torch
 
-from opwire.wire.errors import LimitError
+from opwire.wire.arrays import MAX_RANK
+from opwire.wire.errors import LimitError, RefusedError
 from opwire_service.control import WorkerConfig
 from opwire_service.worker import costs, limits
 from opwire_service.worker.guards import Arguments
@@ -80,10 +81,18 @@ def _of_all(name: str) -> Callable[[Arguments], int]:
     return lambda args: math.prod(map(torch.Tensor.numel, args[name])) if len(args[name]) <= _FEW else 0
 
 
+def _refuse_endless_dims(args: Arguments) -> None:
+    """Torch lists the dimensions that a tensor names, or counts, before it looks whether they exist."""
+    dims = args.get("dims")
+    if isinstance(dims, torch.Tensor) and (int(dims) if dims.numel() == 1 else dims.numel() // 2) > MAX_RANK:
+        raise RefusedError(f"dims asks for more than the {MAX_RANK} dimensions that a tensor can have")
+
+
 def _paired(a: torch.Tensor, b: torch.Tensor, dims: Any) -> tuple[int, int]:
     """The result's elements, and the terms of each."""
     if isinstance(dims, torch.Tensor):
-        dims = dims.tolist() if 1 < dims.numel() <= 2 * a.ndim else int(dims.sum())
+        _refuse_endless_dims({"dims": dims})
+        dims = dims.tolist() if dims.numel() > 1 else int(dims)
     if isinstance(dims, int):
         dims = (range(-dims, 0), range(dims)) if dims <= a.ndim else None
     left, right = list(a.shape), list(b.shape)
@@ -144,3 +153,4 @@ COSTS: dict[str, costs.Cost] = {
     ),
     "linalg.multi_dot": _multi_dot_cost,
 }
+GUARDS = {"tensordot": _refuse_endless_dims}

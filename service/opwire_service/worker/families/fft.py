@@ -2,9 +2,12 @@
 
 import math
 
+from opwire.wire.errors import RefusedError
 from opwire_service.worker import sizes
 from opwire_service.worker.guards import Arguments
 from opwire_service.worker.sizes import Rule
+
+_MOST_SHIFTS = 1024
 
 
 def _transformed(usual_dim: list[int] | None, to_real: bool = False) -> Rule:
@@ -26,6 +29,15 @@ def _transformed(usual_dim: list[int] | None, to_real: bool = False) -> Rule:
     return Rule(elements, at_most)
 
 
+def _refuse_deep_recursion(args: Arguments) -> None:
+    dims = args.get("dim")
+    if isinstance(dims, list) and len(dims) > _MOST_SHIFTS:
+        raise RefusedError(
+            f"dim has {len(dims)} entries, and torch recurses for each until its stack may overflow; "
+            f"give at most {_MOST_SHIFTS}"
+        )
+
+
 SIZES = {
     **{
         f"fft.{name}{suffix}": _transformed(usual_dim, to_real=name == "irfft")
@@ -36,3 +48,4 @@ SIZES = {
     "fft.ihfft": _transformed([-1]),
 }
 USUAL_SIZE = sizes.LIKE_INPUT
+GUARDS = {"fft.fftshift": _refuse_deep_recursion, "fft.ifftshift": _refuse_deep_recursion}
