@@ -76,6 +76,9 @@ from opwire.ops.arithmetic import (
 from opwire.ops.bitwise import (
     bitwise_and, bitwise_or, bitwise_xor, bitwise_not, bitwise_left_shift, bitwise_right_shift,
 )
+from opwire.ops.blas import (
+    addmm, addmv, addr, addbmm, baddbmm,
+)
 from opwire.ops.calculus import (
     diff, trapezoid, trapezoid as trapz, cumulative_trapezoid,
 )
@@ -89,6 +92,9 @@ from opwire.ops.complex_numbers import (
 )
 from opwire.ops.compound import (
     addcmul, addcdiv, lerp, hypot, square, float_power, deg2rad, rad2deg,
+)
+from opwire.ops.contraction import (
+    einsum, tensordot, inner,
 )
 from opwire.ops.counting import (
     bincount, histc, histogram,
@@ -126,7 +132,7 @@ from opwire.ops.joining import (
     cartesian_prod,
 )
 from opwire.ops.linalg import (
-    matmul, cross,
+    matmul, mm, bmm, mv, dot, vdot, outer, outer as ger, kron, trace, cross,
 )
 from opwire.ops.matching import (
     isclose, allclose, equal, isin,
@@ -172,6 +178,9 @@ from opwire.ops.sorting import (
 from opwire.ops.statistics import (
     var, std, var_mean, std_mean, cov, corrcoef, dist,
 )
+from opwire.ops.stft import (
+    stft, istft,
+)
 from opwire.ops.trigonometric import (
     sin, cos, tan, asin, asin as arcsin, acos, acos as arccos, atan, atan as arctan, atan2, atan2 as arctan2,
     sinh, cosh, tanh, asinh, asinh as arcsinh, acosh, acosh as arccosh, atanh, atanh as arctanh,
@@ -186,6 +195,7 @@ clamp_ = _in_place(clamp)
 clip_ = _in_place(clamp)
 clamp_min_ = _in_place(clamp_min)
 clamp_max_ = _in_place(clamp_max)
+addmv_ = _in_place(addmv)
 square_ = _in_place(square)
 deg2rad_ = _in_place(deg2rad)
 rad2deg_ = _in_place(rad2deg)
@@ -236,48 +246,49 @@ arctanh_ = _in_place(atanh)
 
 __all__ = [
     "ConnectError", "Generator", "LimitError", "RefusedError", "Session", "SessionLostError", "Size",
-    "Tensor", "abs", "abs_", "absolute", "acos", "acos_", "acosh", "acosh_", "add", "addcdiv", "addcmul",
-    "all", "allclose", "amax", "amin", "aminmax", "angle", "any", "arange", "arccos", "arccos_", "arccosh",
-    "arccosh_", "arcsin", "arcsin_", "arcsinh", "arcsinh_", "arctan", "arctan2", "arctan_", "arctanh",
-    "arctanh_", "argmax", "argmin", "argsort", "argwhere", "as_tensor", "asin", "asin_", "asinh", "asinh_",
-    "atan", "atan2", "atan_", "atanh", "atanh_", "atleast_1d", "atleast_2d", "atleast_3d", "autograd",
-    "bernoulli", "bfloat16", "bincount", "bitwise_and", "bitwise_left_shift", "bitwise_not", "bitwise_or",
-    "bitwise_right_shift", "bitwise_xor", "block_diag", "bool", "broadcast_tensors", "broadcast_to",
-    "bucketize", "cartesian_prod", "cat", "cdouble", "ceil", "ceil_", "cfloat", "channels_last",
-    "channels_last_3d", "chunk", "clamp", "clamp_", "clamp_max", "clamp_max_", "clamp_min", "clamp_min_",
-    "clip", "clip_", "clone", "column_stack", "complex", "complex128", "complex64", "concat", "concatenate",
-    "conj", "connect", "contiguous", "contiguous_format", "copysign", "corrcoef", "cos", "cos_", "cosh",
-    "cosh_", "count_nonzero", "cov", "cross", "cuda", "cummax", "cummin", "cumprod", "cumsum",
-    "cumulative_trapezoid", "default_session", "deg2rad", "deg2rad_", "device", "diag", "diag_embed",
-    "diagflat", "diagonal", "diagonal_scatter", "diff", "dist", "div", "divide", "double", "dropout",
-    "dropout_", "dstack", "dtype", "e", "empty", "enable_grad", "eq", "equal", "erf", "erf_", "exp", "exp2",
-    "exp2_", "exp_", "expand", "expm1", "expm1_", "eye", "fft", "finfo", "fix", "fix_", "flatten", "flip",
-    "fliplr", "flipud", "float", "float16", "float32", "float64", "float_power", "floor", "floor_",
-    "floor_divide", "fmax", "fmin", "fmod", "frac", "frac_", "frexp", "from_numpy", "full", "full_like",
-    "gather", "gcd", "gcd_", "ge", "get_default_dtype", "getitem", "greater", "greater_equal", "gt", "half",
-    "heaviside", "histc", "histogram", "hstack", "hypot", "iinfo", "imag", "index_add", "index_copy",
-    "index_fill", "index_put", "index_put_", "index_reduce", "index_select", "inf", "int", "int16", "int32",
-    "int64", "int8", "is_grad_enabled", "is_tensor", "isclose", "isfinite", "isin", "isinf", "isnan",
-    "isneginf", "isposinf", "isreal", "kthvalue", "lcm", "lcm_", "ldexp", "ldexp_", "le", "lerp", "less",
-    "less_equal", "linalg", "linspace", "load", "log", "log10", "log10_", "log1p", "log1p_", "log2", "log2_",
-    "log_", "logaddexp", "logaddexp2", "logcumsumexp", "logical_and", "logical_not", "logical_or",
-    "logical_xor", "logit", "logit_", "logspace", "logsumexp", "long", "lt", "manual_seed", "masked_fill",
-    "masked_scatter", "masked_select", "matmul", "max", "maximum", "mean", "median", "meshgrid", "min",
-    "minimum", "mode", "moveaxis", "movedim", "msort", "mul", "multinomial", "multiply", "nan", "nan_to_num",
-    "nan_to_num_", "nanmean", "nanmedian", "nanquantile", "nansum", "narrow", "ne", "neg", "neg_", "negative",
-    "negative_", "newaxis", "nextafter", "nn", "no_grad", "nonzero", "normal", "not_equal", "ones",
-    "ones_like", "ops", "optim", "permute", "pi", "polar", "positive", "pow", "preserve_format", "prod",
-    "put", "quantile", "rad2deg", "rad2deg_", "rand", "rand_like", "randint", "randint_like", "randn",
-    "randn_like", "randperm", "ravel", "real", "reciprocal", "reciprocal_", "relu", "relu_", "remainder",
-    "repeat", "repeat_interleave", "reshape", "roll", "rot90", "round", "round_", "row_stack", "rsqrt",
-    "rsqrt_", "rsub", "save", "scatter", "scatter_add", "scatter_reduce", "searchsorted", "select",
-    "select_scatter", "set_default_dtype", "set_grad_enabled", "set_printoptions", "setitem", "sgn", "short",
-    "sigmoid", "sigmoid_", "sign", "signbit", "sin", "sin_", "sinc", "sinc_", "sinh", "sinh_",
-    "slice_scatter", "softmax", "sort", "special", "split", "sqrt", "sqrt_", "square", "square_", "squeeze",
-    "stack", "std", "std_mean", "sub", "subtract", "sum", "swapaxes", "swapdims", "t", "take",
-    "take_along_dim", "tan", "tan_", "tanh", "tanh_", "tensor", "tensor_split", "tile", "to", "topk",
-    "transpose", "trapezoid", "trapz", "tril", "tril_indices", "triu", "triu_indices", "trunc", "trunc_",
-    "uint8", "unbind", "unflatten", "unfold", "uniform", "unique", "unique_consecutive", "unravel_index",
-    "unsqueeze", "var", "var_mean", "view", "view_as_complex", "view_as_real", "vstack", "where", "xlogy",
-    "xlogy_", "zeros", "zeros_like",
+    "Tensor", "abs", "abs_", "absolute", "acos", "acos_", "acosh", "acosh_", "add", "addbmm", "addcdiv",
+    "addcmul", "addmm", "addmv", "addmv_", "addr", "all", "allclose", "amax", "amin", "aminmax", "angle",
+    "any", "arange", "arccos", "arccos_", "arccosh", "arccosh_", "arcsin", "arcsin_", "arcsinh", "arcsinh_",
+    "arctan", "arctan2", "arctan_", "arctanh", "arctanh_", "argmax", "argmin", "argsort", "argwhere",
+    "as_tensor", "asin", "asin_", "asinh", "asinh_", "atan", "atan2", "atan_", "atanh", "atanh_",
+    "atleast_1d", "atleast_2d", "atleast_3d", "autograd", "baddbmm", "bernoulli", "bfloat16", "bincount",
+    "bitwise_and", "bitwise_left_shift", "bitwise_not", "bitwise_or", "bitwise_right_shift", "bitwise_xor",
+    "block_diag", "bmm", "bool", "broadcast_tensors", "broadcast_to", "bucketize", "cartesian_prod", "cat",
+    "cdouble", "ceil", "ceil_", "cfloat", "channels_last", "channels_last_3d", "chunk", "clamp", "clamp_",
+    "clamp_max", "clamp_max_", "clamp_min", "clamp_min_", "clip", "clip_", "clone", "column_stack", "complex",
+    "complex128", "complex64", "concat", "concatenate", "conj", "connect", "contiguous", "contiguous_format",
+    "copysign", "corrcoef", "cos", "cos_", "cosh", "cosh_", "count_nonzero", "cov", "cross", "cuda", "cummax",
+    "cummin", "cumprod", "cumsum", "cumulative_trapezoid", "default_session", "deg2rad", "deg2rad_", "device",
+    "diag", "diag_embed", "diagflat", "diagonal", "diagonal_scatter", "diff", "dist", "div", "divide", "dot",
+    "double", "dropout", "dropout_", "dstack", "dtype", "e", "einsum", "empty", "enable_grad", "eq", "equal",
+    "erf", "erf_", "exp", "exp2", "exp2_", "exp_", "expand", "expm1", "expm1_", "eye", "fft", "finfo", "fix",
+    "fix_", "flatten", "flip", "fliplr", "flipud", "float", "float16", "float32", "float64", "float_power",
+    "floor", "floor_", "floor_divide", "fmax", "fmin", "fmod", "frac", "frac_", "frexp", "from_numpy", "full",
+    "full_like", "gather", "gcd", "gcd_", "ge", "ger", "get_default_dtype", "getitem", "greater",
+    "greater_equal", "gt", "half", "heaviside", "histc", "histogram", "hstack", "hypot", "iinfo", "imag",
+    "index_add", "index_copy", "index_fill", "index_put", "index_put_", "index_reduce", "index_select", "inf",
+    "inner", "int", "int16", "int32", "int64", "int8", "is_grad_enabled", "is_tensor", "isclose", "isfinite",
+    "isin", "isinf", "isnan", "isneginf", "isposinf", "isreal", "istft", "kron", "kthvalue", "lcm", "lcm_",
+    "ldexp", "ldexp_", "le", "lerp", "less", "less_equal", "linalg", "linspace", "load", "log", "log10",
+    "log10_", "log1p", "log1p_", "log2", "log2_", "log_", "logaddexp", "logaddexp2", "logcumsumexp",
+    "logical_and", "logical_not", "logical_or", "logical_xor", "logit", "logit_", "logspace", "logsumexp",
+    "long", "lt", "manual_seed", "masked_fill", "masked_scatter", "masked_select", "matmul", "max", "maximum",
+    "mean", "median", "meshgrid", "min", "minimum", "mm", "mode", "moveaxis", "movedim", "msort", "mul",
+    "multinomial", "multiply", "mv", "nan", "nan_to_num", "nan_to_num_", "nanmean", "nanmedian",
+    "nanquantile", "nansum", "narrow", "ne", "neg", "neg_", "negative", "negative_", "newaxis", "nextafter",
+    "nn", "no_grad", "nonzero", "normal", "not_equal", "ones", "ones_like", "ops", "optim", "outer",
+    "permute", "pi", "polar", "positive", "pow", "preserve_format", "prod", "put", "quantile", "rad2deg",
+    "rad2deg_", "rand", "rand_like", "randint", "randint_like", "randn", "randn_like", "randperm", "ravel",
+    "real", "reciprocal", "reciprocal_", "relu", "relu_", "remainder", "repeat", "repeat_interleave",
+    "reshape", "roll", "rot90", "round", "round_", "row_stack", "rsqrt", "rsqrt_", "rsub", "save", "scatter",
+    "scatter_add", "scatter_reduce", "searchsorted", "select", "select_scatter", "set_default_dtype",
+    "set_grad_enabled", "set_printoptions", "setitem", "sgn", "short", "sigmoid", "sigmoid_", "sign",
+    "signbit", "sin", "sin_", "sinc", "sinc_", "sinh", "sinh_", "slice_scatter", "softmax", "sort", "special",
+    "split", "sqrt", "sqrt_", "square", "square_", "squeeze", "stack", "std", "std_mean", "stft", "sub",
+    "subtract", "sum", "swapaxes", "swapdims", "t", "take", "take_along_dim", "tan", "tan_", "tanh", "tanh_",
+    "tensor", "tensor_split", "tensordot", "tile", "to", "topk", "trace", "transpose", "trapezoid", "trapz",
+    "tril", "tril_indices", "triu", "triu_indices", "trunc", "trunc_", "uint8", "unbind", "unflatten",
+    "unfold", "uniform", "unique", "unique_consecutive", "unravel_index", "unsqueeze", "var", "var_mean",
+    "vdot", "view", "view_as_complex", "view_as_real", "vstack", "where", "xlogy", "xlogy_", "zeros",
+    "zeros_like",
 ]

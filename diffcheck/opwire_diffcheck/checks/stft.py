@@ -121,7 +121,10 @@ def signals(draw: Draw) -> Iterator[Call]:
     for mode in _PADDINGS:
         n_fft, width = draw.pick([(8, 5), (7, 4), (7, 7), (6, 2)])
         window = _uneven(draw, width, draw.pick([real, both]))
-        yield case(draw.ordinary(2, 15), n_fft, hop_length=3, win_length=width, window=window, pad_mode=mode)
+        options = {"hop_length": 3, "win_length": width, "window": window, "pad_mode": mode}
+        yield case(
+            draw.ordinary(2, 15), n_fft, **options, onesided=not is_complex(promote(draw.dtype, window.dtype))
+        )
     yield case(draw.ordinary(2, 40), 17, hop_length=19, center=False, onesided=False)
     yield case(draw.ordinary(20), 8, win_length=3, return_complex=False)
     yield case(draw.ordinary(2, 21), 8, win_length=4, center=False, align_to_window=True)

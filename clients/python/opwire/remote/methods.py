@@ -18,15 +18,15 @@ class WritingMethods(TensorBase):
 
 # Written by scripts/generate_bindings.py from here on.
 from opwire.ops import (
-    activation as _activation, arithmetic as _arithmetic, bitwise as _bitwise, calculus as _calculus,
-    comparison as _comparison, complex_numbers as _complex_numbers, compound as _compound,
-    counting as _counting, diagonals as _diagonals, distinct as _distinct, divisibility as _divisibility,
-    exponential as _exponential, floating_point as _floating_point, grouping as _grouping,
-    indexing as _indexing, joining as _joining, linalg as _linalg, matching as _matching,
-    quantiles as _quantiles, random as _random, reduction as _reduction, reordering as _reordering,
-    reshaping as _reshaping, rounding as _rounding, scan as _scan, scattering as _scattering,
-    selecting as _selecting, shape as _shape, sorting as _sorting, statistics as _statistics,
-    trigonometric as _trigonometric,
+    activation as _activation, arithmetic as _arithmetic, bitwise as _bitwise, blas as _blas,
+    calculus as _calculus, comparison as _comparison, complex_numbers as _complex_numbers,
+    compound as _compound, contraction as _contraction, counting as _counting, diagonals as _diagonals,
+    distinct as _distinct, divisibility as _divisibility, exponential as _exponential,
+    floating_point as _floating_point, grouping as _grouping, indexing as _indexing, joining as _joining,
+    linalg as _linalg, matching as _matching, quantiles as _quantiles, random as _random,
+    reduction as _reduction, reordering as _reordering, reshaping as _reshaping, rounding as _rounding,
+    scan as _scan, scattering as _scattering, selecting as _selecting, shape as _shape, sorting as _sorting,
+    statistics as _statistics, stft as _stft, trigonometric as _trigonometric,
 )
 
 
@@ -95,6 +95,16 @@ class OpMethods(WritingMethods):
     bitwise_left_shift_ = in_place(_bitwise.bitwise_left_shift)
     bitwise_right_shift = _bitwise.bitwise_right_shift
     bitwise_right_shift_ = in_place(_bitwise.bitwise_right_shift)
+    addmm = _blas.addmm
+    addmm_ = in_place(_blas.addmm)
+    addmv = _blas.addmv
+    addmv_ = in_place(_blas.addmv)
+    addr = _blas.addr
+    addr_ = in_place(_blas.addr)
+    addbmm = _blas.addbmm
+    addbmm_ = in_place(_blas.addbmm)
+    baddbmm = _blas.baddbmm
+    baddbmm_ = in_place(_blas.baddbmm)
     diff = _calculus.diff
     eq = _comparison.eq
     eq_ = in_place(_comparison.eq)
@@ -153,6 +163,7 @@ class OpMethods(WritingMethods):
     deg2rad_ = in_place(_compound.deg2rad)
     rad2deg = _compound.rad2deg
     rad2deg_ = in_place(_compound.rad2deg)
+    inner = _contraction.inner
     bincount = _counting.bincount
     histc = _counting.histc
     histogram = _counting.histogram
@@ -228,6 +239,15 @@ class OpMethods(WritingMethods):
     split = _joining.split
     tensor_split = _joining.tensor_split
     matmul = _linalg.matmul
+    mm = _linalg.mm
+    bmm = _linalg.bmm
+    mv = _linalg.mv
+    dot = _linalg.dot
+    vdot = _linalg.vdot
+    outer = _linalg.outer
+    ger = _linalg.outer
+    kron = _linalg.kron
+    trace = _linalg.trace
     cross = _linalg.cross
     isclose = _matching.isclose
     allclose = _matching.allclose
@@ -339,6 +359,8 @@ class OpMethods(WritingMethods):
     cov = _statistics.cov
     corrcoef = _statistics.corrcoef
     dist = _statistics.dist
+    stft = _stft.stft
+    istft = _stft.istft
     sin = _trigonometric.sin
     sin_ = in_place(_trigonometric.sin)
     cos = _trigonometric.cos

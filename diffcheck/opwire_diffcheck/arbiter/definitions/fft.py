@@ -8,7 +8,7 @@ import numpy as np
 
 from opwire_diffcheck.arbiter.numbers import Definition, mp
 
-_MOST_PRODUCTS = 700
+_MOST_PRODUCTS = 450
 _real = np.frompyfunc(mp.re, 1, 1)
 _imag = np.frompyfunc(mp.im, 1, 1)
 
