@@ -66,12 +66,15 @@ if not _typing.TYPE_CHECKING:  # hidden, so that a type checker still catches a 
 # Written by scripts/generate_bindings.py from here on.
 from opwire.ops._op import in_place as _in_place
 from opwire.ops.activation import (
-    softmax, relu,
+    softmax, log_softmax, relu, celu, selu,
 )
 from opwire.ops.arithmetic import (
     add, sub, sub as subtract, rsub, mul, mul as multiply, div, div as divide, floor_divide, remainder, fmod,
     pow, neg, neg as negative, positive, reciprocal, abs, abs as absolute, sign, copysign, maximum, minimum,
     clamp, clamp as clip, clamp_min, clamp_max,
+)
+from opwire.ops.bessel import (
+    i0,
 )
 from opwire.ops.bitwise import (
     bitwise_and, bitwise_or, bitwise_xor, bitwise_not, bitwise_left_shift, bitwise_right_shift,
@@ -118,6 +121,9 @@ from opwire.ops.exponential import (
 from opwire.ops.floating_point import (
     ldexp, frexp, nextafter, nan_to_num, fmax, fmin, heaviside,
 )
+from opwire.ops.gamma import (
+    lgamma, digamma, polygamma, igamma, igammac,
+)
 from opwire.ops.grids import (
     meshgrid, tril_indices, triu_indices,
 )
@@ -136,6 +142,9 @@ from opwire.ops.linalg import (
 )
 from opwire.ops.matching import (
     isclose, allclose, equal, isin,
+)
+from opwire.ops.piecewise import (
+    prelu, hardshrink, threshold,
 )
 from opwire.ops.quantiles import (
     median, nanmedian, mode, quantile, nanquantile,
@@ -175,6 +184,9 @@ from opwire.ops.shape import (
 from opwire.ops.sorting import (
     sort, argsort, topk, searchsorted, kthvalue, msort, bucketize,
 )
+from opwire.ops.special import (
+    erfc, erfinv,
+)
 from opwire.ops.statistics import (
     var, std, var_mean, std_mean, cov, corrcoef, dist,
 )
@@ -187,6 +199,8 @@ from opwire.ops.trigonometric import (
 )
 
 relu_ = _in_place(relu)
+celu_ = _in_place(celu)
+selu_ = _in_place(selu)
 neg_ = _in_place(neg)
 negative_ = _in_place(neg)
 reciprocal_ = _in_place(reciprocal)
@@ -195,6 +209,7 @@ clamp_ = _in_place(clamp)
 clip_ = _in_place(clamp)
 clamp_min_ = _in_place(clamp_min)
 clamp_max_ = _in_place(clamp_max)
+i0_ = _in_place(i0)
 addmv_ = _in_place(addmv)
 square_ = _in_place(square)
 deg2rad_ = _in_place(deg2rad)
@@ -217,6 +232,7 @@ xlogy_ = _in_place(xlogy)
 sinc_ = _in_place(sinc)
 ldexp_ = _in_place(ldexp)
 nan_to_num_ = _in_place(nan_to_num)
+threshold_ = _in_place(threshold)
 dropout_ = _in_place(dropout)
 round_ = _in_place(round)
 floor_ = _in_place(floor)
@@ -225,6 +241,7 @@ trunc_ = _in_place(trunc)
 fix_ = _in_place(trunc)
 frac_ = _in_place(frac)
 index_put_ = _in_place(index_put)
+erfc_ = _in_place(erfc)
 sin_ = _in_place(sin)
 cos_ = _in_place(cos)
 tan_ = _in_place(tan)
@@ -254,41 +271,43 @@ __all__ = [
     "atleast_1d", "atleast_2d", "atleast_3d", "autograd", "baddbmm", "bernoulli", "bfloat16", "bincount",
     "bitwise_and", "bitwise_left_shift", "bitwise_not", "bitwise_or", "bitwise_right_shift", "bitwise_xor",
     "block_diag", "bmm", "bool", "broadcast_tensors", "broadcast_to", "bucketize", "cartesian_prod", "cat",
-    "cdouble", "ceil", "ceil_", "cfloat", "channels_last", "channels_last_3d", "chunk", "clamp", "clamp_",
-    "clamp_max", "clamp_max_", "clamp_min", "clamp_min_", "clip", "clip_", "clone", "column_stack", "complex",
-    "complex128", "complex64", "concat", "concatenate", "conj", "connect", "contiguous", "contiguous_format",
-    "copysign", "corrcoef", "cos", "cos_", "cosh", "cosh_", "count_nonzero", "cov", "cross", "cuda", "cummax",
-    "cummin", "cumprod", "cumsum", "cumulative_trapezoid", "default_session", "deg2rad", "deg2rad_", "device",
-    "diag", "diag_embed", "diagflat", "diagonal", "diagonal_scatter", "diff", "dist", "div", "divide", "dot",
-    "double", "dropout", "dropout_", "dstack", "dtype", "e", "einsum", "empty", "enable_grad", "eq", "equal",
-    "erf", "erf_", "exp", "exp2", "exp2_", "exp_", "expand", "expm1", "expm1_", "eye", "fft", "finfo", "fix",
+    "cdouble", "ceil", "ceil_", "celu", "celu_", "cfloat", "channels_last", "channels_last_3d", "chunk",
+    "clamp", "clamp_", "clamp_max", "clamp_max_", "clamp_min", "clamp_min_", "clip", "clip_", "clone",
+    "column_stack", "complex", "complex128", "complex64", "concat", "concatenate", "conj", "connect",
+    "contiguous", "contiguous_format", "copysign", "corrcoef", "cos", "cos_", "cosh", "cosh_",
+    "count_nonzero", "cov", "cross", "cuda", "cummax", "cummin", "cumprod", "cumsum", "cumulative_trapezoid",
+    "default_session", "deg2rad", "deg2rad_", "device", "diag", "diag_embed", "diagflat", "diagonal",
+    "diagonal_scatter", "diff", "digamma", "dist", "div", "divide", "dot", "double", "dropout", "dropout_",
+    "dstack", "dtype", "e", "einsum", "empty", "enable_grad", "eq", "equal", "erf", "erf_", "erfc", "erfc_",
+    "erfinv", "exp", "exp2", "exp2_", "exp_", "expand", "expm1", "expm1_", "eye", "fft", "finfo", "fix",
     "fix_", "flatten", "flip", "fliplr", "flipud", "float", "float16", "float32", "float64", "float_power",
     "floor", "floor_", "floor_divide", "fmax", "fmin", "fmod", "frac", "frac_", "frexp", "from_numpy", "full",
     "full_like", "gather", "gcd", "gcd_", "ge", "ger", "get_default_dtype", "getitem", "greater",
-    "greater_equal", "gt", "half", "heaviside", "histc", "histogram", "hstack", "hypot", "iinfo", "imag",
-    "index_add", "index_copy", "index_fill", "index_put", "index_put_", "index_reduce", "index_select", "inf",
-    "inner", "int", "int16", "int32", "int64", "int8", "is_grad_enabled", "is_tensor", "isclose", "isfinite",
-    "isin", "isinf", "isnan", "isneginf", "isposinf", "isreal", "istft", "kron", "kthvalue", "lcm", "lcm_",
-    "ldexp", "ldexp_", "le", "lerp", "less", "less_equal", "linalg", "linspace", "load", "log", "log10",
-    "log10_", "log1p", "log1p_", "log2", "log2_", "log_", "logaddexp", "logaddexp2", "logcumsumexp",
-    "logical_and", "logical_not", "logical_or", "logical_xor", "logit", "logit_", "logspace", "logsumexp",
-    "long", "lt", "manual_seed", "masked_fill", "masked_scatter", "masked_select", "matmul", "max", "maximum",
-    "mean", "median", "meshgrid", "min", "minimum", "mm", "mode", "moveaxis", "movedim", "msort", "mul",
-    "multinomial", "multiply", "mv", "nan", "nan_to_num", "nan_to_num_", "nanmean", "nanmedian",
-    "nanquantile", "nansum", "narrow", "ne", "neg", "neg_", "negative", "negative_", "newaxis", "nextafter",
-    "nn", "no_grad", "nonzero", "normal", "not_equal", "ones", "ones_like", "ops", "optim", "outer",
-    "permute", "pi", "polar", "positive", "pow", "preserve_format", "prod", "put", "quantile", "rad2deg",
+    "greater_equal", "gt", "half", "hardshrink", "heaviside", "histc", "histogram", "hstack", "hypot", "i0",
+    "i0_", "igamma", "igammac", "iinfo", "imag", "index_add", "index_copy", "index_fill", "index_put",
+    "index_put_", "index_reduce", "index_select", "inf", "inner", "int", "int16", "int32", "int64", "int8",
+    "is_grad_enabled", "is_tensor", "isclose", "isfinite", "isin", "isinf", "isnan", "isneginf", "isposinf",
+    "isreal", "istft", "kron", "kthvalue", "lcm", "lcm_", "ldexp", "ldexp_", "le", "lerp", "less",
+    "less_equal", "lgamma", "linalg", "linspace", "load", "log", "log10", "log10_", "log1p", "log1p_", "log2",
+    "log2_", "log_", "log_softmax", "logaddexp", "logaddexp2", "logcumsumexp", "logical_and", "logical_not",
+    "logical_or", "logical_xor", "logit", "logit_", "logspace", "logsumexp", "long", "lt", "manual_seed",
+    "masked_fill", "masked_scatter", "masked_select", "matmul", "max", "maximum", "mean", "median",
+    "meshgrid", "min", "minimum", "mm", "mode", "moveaxis", "movedim", "msort", "mul", "multinomial",
+    "multiply", "mv", "nan", "nan_to_num", "nan_to_num_", "nanmean", "nanmedian", "nanquantile", "nansum",
+    "narrow", "ne", "neg", "neg_", "negative", "negative_", "newaxis", "nextafter", "nn", "no_grad",
+    "nonzero", "normal", "not_equal", "ones", "ones_like", "ops", "optim", "outer", "permute", "pi", "polar",
+    "polygamma", "positive", "pow", "prelu", "preserve_format", "prod", "put", "quantile", "rad2deg",
     "rad2deg_", "rand", "rand_like", "randint", "randint_like", "randn", "randn_like", "randperm", "ravel",
     "real", "reciprocal", "reciprocal_", "relu", "relu_", "remainder", "repeat", "repeat_interleave",
     "reshape", "roll", "rot90", "round", "round_", "row_stack", "rsqrt", "rsqrt_", "rsub", "save", "scatter",
-    "scatter_add", "scatter_reduce", "searchsorted", "select", "select_scatter", "set_default_dtype",
-    "set_grad_enabled", "set_printoptions", "setitem", "sgn", "short", "sigmoid", "sigmoid_", "sign",
-    "signbit", "sin", "sin_", "sinc", "sinc_", "sinh", "sinh_", "slice_scatter", "softmax", "sort", "special",
-    "split", "sqrt", "sqrt_", "square", "square_", "squeeze", "stack", "std", "std_mean", "stft", "sub",
-    "subtract", "sum", "swapaxes", "swapdims", "t", "take", "take_along_dim", "tan", "tan_", "tanh", "tanh_",
-    "tensor", "tensor_split", "tensordot", "tile", "to", "topk", "trace", "transpose", "trapezoid", "trapz",
-    "tril", "tril_indices", "triu", "triu_indices", "trunc", "trunc_", "uint8", "unbind", "unflatten",
-    "unfold", "uniform", "unique", "unique_consecutive", "unravel_index", "unsqueeze", "var", "var_mean",
-    "vdot", "view", "view_as_complex", "view_as_real", "vstack", "where", "xlogy", "xlogy_", "zeros",
-    "zeros_like",
+    "scatter_add", "scatter_reduce", "searchsorted", "select", "select_scatter", "selu", "selu_",
+    "set_default_dtype", "set_grad_enabled", "set_printoptions", "setitem", "sgn", "short", "sigmoid",
+    "sigmoid_", "sign", "signbit", "sin", "sin_", "sinc", "sinc_", "sinh", "sinh_", "slice_scatter",
+    "softmax", "sort", "special", "split", "sqrt", "sqrt_", "square", "square_", "squeeze", "stack", "std",
+    "std_mean", "stft", "sub", "subtract", "sum", "swapaxes", "swapdims", "t", "take", "take_along_dim",
+    "tan", "tan_", "tanh", "tanh_", "tensor", "tensor_split", "tensordot", "threshold", "threshold_", "tile",
+    "to", "topk", "trace", "transpose", "trapezoid", "trapz", "tril", "tril_indices", "triu", "triu_indices",
+    "trunc", "trunc_", "uint8", "unbind", "unflatten", "unfold", "uniform", "unique", "unique_consecutive",
+    "unravel_index", "unsqueeze", "var", "var_mean", "vdot", "view", "view_as_complex", "view_as_real",
+    "vstack", "where", "xlogy", "xlogy_", "zeros", "zeros_like",
 ]

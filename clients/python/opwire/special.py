@@ -12,10 +12,16 @@ if not _typing.TYPE_CHECKING:
 
 # Written by scripts/generate_bindings.py from here on.
 from opwire.ops.activation import (
-    softmax,
+    softmax, log_softmax,
+)
+from opwire.ops.bessel import (
+    i0, i0e, i1, i1e, bessel_j0, bessel_j1, bessel_y0, bessel_y1,
 )
 from opwire.ops.exponential import (
     log1p, erf, sigmoid as expit, exp2, expm1, logit, xlogy, sinc,
+)
+from opwire.ops.gamma import (
+    lgamma as gammaln, digamma, digamma as psi, polygamma, igamma as gammainc, igammac as gammaincc, zeta,
 )
 from opwire.ops.reduction import (
     logsumexp,
@@ -23,8 +29,14 @@ from opwire.ops.reduction import (
 from opwire.ops.rounding import (
     round,
 )
+from opwire.ops.special import (
+    erfc, erfinv, erfcx, ndtr, ndtri, log_ndtr, entr, xlog1py,
+)
 
 
 __all__ = [
-    "erf", "exp2", "expit", "expm1", "log1p", "logit", "logsumexp", "round", "sinc", "softmax", "xlogy",
+    "bessel_j0", "bessel_j1", "bessel_y0", "bessel_y1", "digamma", "entr", "erf", "erfc", "erfcx", "erfinv",
+    "exp2", "expit", "expm1", "gammainc", "gammaincc", "gammaln", "i0", "i0e", "i1", "i1e", "log1p",
+    "log_ndtr", "log_softmax", "logit", "logsumexp", "ndtr", "ndtri", "polygamma", "psi", "round", "sinc",
+    "softmax", "xlog1py", "xlogy", "zeta",
 ]

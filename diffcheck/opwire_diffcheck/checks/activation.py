@@ -1,16 +1,63 @@
 """Activations."""
 
+import math
 from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
+from scipy import special
 
-from opwire_diffcheck.checks.kit.bounds import budget, gamma
+from opwire_diffcheck.checks import exponential
+from opwire_diffcheck.checks.kit.bounds import COMPLEX_ULPS, ELEMENTARY_ULPS, beyond_finite, budget, gamma
 from opwire_diffcheck.checks.kit.check import Call, check
-from opwire_diffcheck.checks.kit.draw import Draw
-from opwire_diffcheck.checks.kit.dtypes import FLOAT64, FLOATS, REAL, Array, DType, round_to, widen
-from opwire_diffcheck.checks.kit.expected import Expected
+from opwire_diffcheck.checks.kit.conditioning import as_float, as_step, conditioned
+from opwire_diffcheck.checks.kit.domains import around, between, exp_range, floats, with_options
+from opwire_diffcheck.checks.kit.draw import SHORT, Draw, broadcast, offset, stepped, transposed
+from opwire_diffcheck.checks.kit.dtypes import (
+    FLOAT64,
+    FLOATS,
+    INEXACT,
+    NUMBERS,
+    REAL,
+    Array,
+    DType,
+    is_complex,
+    round_to,
+    ulp,
+    widen,
+)
+from opwire_diffcheck.checks.kit.expected import Answer, Expected
 from opwire_diffcheck.checks.kit.inputs import lanes, unary
-from opwire_diffcheck.checks.kit.refusals import Invalid, no_such_required_dim
+from opwire_diffcheck.checks.kit.refusals import Invalid, no_such_dim, no_such_required_dim
+
+SELU_ALPHA, SELU_SCALE = 1.6732632423543772, 1.0507009873554805
+GELU_CUBIC = 0.044715
+
+far_tails = floats(exp_range)
+alphas = with_options("alpha", 0.3, 2, -1.5)
+
+
+def tanh_approximation(draw: Draw) -> Iterator[Call]:
+    for values in draw.special(SHORT), stepped(draw.spread(SHORT)), between(draw, -12, 12), draw.ordinary():
+        yield Call(values, approximate="tanh")
+
+
+def sharpnesses(draw: Draw) -> Iterator[Call]:
+    yield Call(around(draw, 20))
+    for beta, threshold in (2, 1), (0.3, 5.5), (-1.5, 20), (1, 1000):
+        values = np.concatenate([around(draw, threshold / beta), draw.special(SHORT), exp_range(draw)])
+        yield Call(draw.laid_out(values), beta=beta, threshold=threshold)
+
+
+def halves(draw: Draw) -> Iterator[Call]:
+    yield Call(draw.ordinary(2))
+    yield Call(draw.ordinary(*draw.pick([(0, 4), (3, 0)])))
+    yield Call(offset(draw.special(3, 2 * SHORT)))
+    yield Call(draw.spread(2, 7 * SHORT), dim=0)
+    yield Call(np.stack([draw.ordinary(SHORT), exp_range(draw)[:SHORT]], 1))
+    yield Call(transposed(draw.ordinary(4, 6, 2)), dim=draw.integer(-3, 3))
+    yield Call(broadcast(stepped(draw.tied(6)), 4), dim=draw.integer(-2, 2))
 
 
 def logits(draw: Draw) -> Iterator[Call]:
@@ -32,10 +79,161 @@ def softmax(input: Array, dim: int, dtype: DType | None = None) -> Expected:
     return Expected(value.reshape(input.shape), dtype, budget(2, dtype), error)
 
 
+@check(logits, dtypes=FLOATS, op="nn.functional.softmin")
+def softmin(input: Array, dim: int, dtype: DType | None = None) -> Answer:
+    return softmax.reference(np.asarray(-input), dim, dtype)
+
+
+@check(logits, dtypes=FLOATS)
+def log_softmax(input: Array, dim: int, dtype: DType | None = None) -> Expected:
+    x, dtype = np.atleast_1d(widen(input)), dtype or input.dtype
+    shifted = x - x.max(dim, keepdims=True, initial=-np.inf)
+    powers = np.exp(shifted)
+    # The largest term is 1. Leaving it out keeps the digits of a result near zero.
+    rest = np.where(shifted == 0, 0, powers).sum(dim, keepdims=True) + (
+        (shifted == 0).sum(dim, keepdims=True) - 1
+    )
+    value = shifted - np.log1p(rest)
+    # The sum's relative error, as in softmax, is the logarithm's absolute one.
+    steps = (
+        np.where(powers > 0, powers * (4 - shifted), 0).sum(dim, keepdims=True) / (1 + rest) + x.shape[dim]
+    )
+    return conditioned(
+        value.reshape(input.shape), dtype, 4, np.broadcast_to(steps, x.shape).reshape(input.shape), of=1
+    )
+
+
+@check(halves, dtypes=FLOATS, op="nn.functional.glu")
+def glu(input: Array, dim: int = -1) -> Expected:
+    x, gate = np.split(widen(input), 2, dim)
+    # A sigmoid and a product.
+    return conditioned(x * _logistic(gate), input.dtype, 7, underflows=2 * np.abs(x))
+
+
 @check(unary, dtypes=REAL, op="nn.functional.relu")
 def relu(input: Array) -> Expected:
     x = widen(input)
     return Expected(np.where(x <= 0, 0, x), input.dtype).either_zero((x == 0) & np.signbit(x))
 
 
-INVALID: Invalid = [("softmax", no_such_required_dim)]
+def _exponential_unit(input: Array, alpha: float, width: float = 1, scale: float = 1) -> Expected:
+    x = widen(input)
+    value = scale * np.where(x > 0, x, alpha * np.expm1(x / width))
+    # expm1, a product and the rounding of each constant. Where it grows, expm1 magnifies those of x / width.
+    growth = 3 * np.maximum(x / width, 0)
+    below = conditioned(value, input.dtype, 7, growth, underflows=abs(alpha) * (x != 0))
+    is_exact = (x > 0) & (scale == 1)
+    exact_above = replace(
+        below, ulps=np.where(is_exact, 0, below.ulps), error=np.where(x > 0, 0, below.error)
+    )
+    return exact_above.either_zero(x == 0)
+
+
+@check(unary, alphas, dtypes=FLOATS, op="nn.functional.elu")
+def elu(input: Array, alpha: float = 1.0) -> Expected:
+    return _exponential_unit(input, alpha)
+
+
+@check(unary, alphas, dtypes=FLOATS, op="nn.functional.celu")
+def celu(input: Array, alpha: float = 1.0) -> Expected:
+    return _exponential_unit(input, alpha, width=alpha)
+
+
+@check(unary, dtypes=FLOATS, op="nn.functional.selu")
+def selu(input: Array) -> Expected:
+    return _exponential_unit(input, SELU_ALPHA, scale=SELU_SCALE)
+
+
+def gated(x: Array, gate: Array, dtype: DType, ulps: float, roundoffs: Any = 0.0) -> Expected:
+    """x times a gate that closes as x falls. At minus infinity, the limit is 0 but the product is NaN."""
+    is_limit = x == -np.inf
+    expected = conditioned(
+        np.where(is_limit, -0.0, x * gate), dtype, ulps, roundoffs, of=x, underflows=2 * np.abs(x)
+    )
+    return expected.either_zero(x <= 0).or_any(lambda actual: is_limit & np.isnan(actual))
+
+
+@check(
+    unary,
+    floats(lambda draw: between(draw, -12, 12)),
+    tanh_approximation,
+    dtypes=FLOATS,
+    op="nn.functional.gelu",
+)
+def gelu(input: Array, approximate: str = "none") -> Expected:
+    x = widen(input)
+    if approximate == "tanh":
+        gate = _logistic(math.sqrt(8 / math.pi) * (x + GELU_CUBIC * x**3))
+    else:
+        gate = special.ndtr(x)
+    # The definition adds 1 to erf or tanh, whose roundings survive the cancellation until it is exactly -1.
+    expected = gated(x, gate, input.dtype, 3, np.where(x > -10, 4, 0))
+    return replace(expected, error=np.where(x <= -10, np.abs(expected.value), expected.error))
+
+
+@check(unary, far_tails, dtypes=INEXACT, op="nn.functional.silu")
+def silu(input: Array) -> Expected:
+    x = widen(input)
+    if not is_complex(input.dtype):
+        return gated(x, _logistic(x), input.dtype, 7)  # a sigmoid and a product
+    gate = as_step(exponential.sigmoid.reference(input))
+    return beyond_finite(
+        Expected(np.asarray(x * gate.value), input.dtype, budget(3, input.dtype), np.abs(x) * gate.error), x
+    )
+
+
+@check(unary, far_tails, dtypes=FLOATS, op="nn.functional.mish")
+def mish(input: Array) -> Expected:
+    x = widen(input)
+    return gated(x, np.tanh(np.logaddexp(0, x)), input.dtype, 10)  # exp, log1p, tanh and a product
+
+
+@check(unary, sharpnesses, dtypes=FLOATS, op="nn.functional.softplus")
+def softplus(input: Array, beta: float = 1.0, threshold: float = 20.0) -> Expected:
+    x = widen(input)
+    z, curve = beta * x, np.logaddexp(0, beta * x) / beta
+    # exp, log1p and a quotient. In the tail, exp magnifies the two roundings of z.
+    magnified = 0 if beta == 1 else 2 * np.maximum(-z, 0)
+    is_close = (beta != 1) & (np.abs(z - threshold) <= gamma(3, input.dtype) * abs(threshold))
+    first, second = (
+        conditioned(np.where(is_linear, x, curve), input.dtype, 8, magnified, underflows=2 / abs(beta))
+        for is_linear in (z > threshold, (z > threshold) ^ is_close)
+    )
+    return first.or_else(second)
+
+
+@check(unary, far_tails, dtypes=FLOATS, op="nn.functional.logsigmoid")
+def logsigmoid(input: Array) -> Expected:
+    return conditioned(-np.logaddexp(0, -widen(input)), input.dtype, 7).either_zero()  # exp, log1p and a sum
+
+
+@check(unary, dtypes=NUMBERS, op="nn.functional.softsign")
+def softsign(input: Array) -> Expected:
+    x, dtype = as_float(input)
+    value = (x / 2) / (0.5 + np.abs(x / 2)) if is_complex(dtype) else x / (1 + np.abs(x))
+    # A sum and a quotient, either of which may be stored in a 16-bit type. Infinity gives its limit, or NaN.
+    ulps = budget(COMPLEX_ULPS, dtype) if is_complex(dtype) else max(budget(2, dtype), 1.5)
+    expected = Expected(np.where(np.abs(x) < 1e-300, x, value), dtype, ulps)
+    return beyond_finite(expected.or_any(lambda actual: np.isinf(x) & (actual == np.sign(x))), x)
+
+
+@check(unary, dtypes=NUMBERS, op="nn.functional.tanhshrink")
+def tanhshrink(input: Array) -> Expected:
+    x, dtype = as_float(input)
+    # The error of tanh survives the definition's cancellation.
+    error = budget(COMPLEX_ULPS if is_complex(dtype) else ELEMENTARY_ULPS, dtype) * ulp(np.tanh(x), dtype)
+    value = np.where(np.abs(x) < 1e-4, x**3 / 3 - 2 * x**5 / 15, x - np.tanh(x))
+    return beyond_finite(Expected(np.asarray(value), dtype, budget(1, dtype), error), x)
+
+
+def _logistic(x: Array) -> Array:
+    """SciPy's is zero where it should be subnormal."""
+    return np.asarray(np.exp(np.minimum(x, 0)) / (1 + np.exp(-np.abs(x))))
+
+
+INVALID: Invalid = [
+    ("softmax log_softmax nn.functional.softmin", no_such_required_dim),
+    ("nn.functional.glu", no_such_dim),
+    ("nn.functional.glu", lambda x: Call(x(2, 3))),
+    ("nn.functional.celu", lambda x: Call(x(3), alpha=0)),
+]

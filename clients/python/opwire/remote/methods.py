@@ -18,14 +18,15 @@ class WritingMethods(TensorBase):
 
 # Written by scripts/generate_bindings.py from here on.
 from opwire.ops import (
-    activation as _activation, arithmetic as _arithmetic, bitwise as _bitwise, blas as _blas,
-    calculus as _calculus, comparison as _comparison, complex_numbers as _complex_numbers,
+    activation as _activation, arithmetic as _arithmetic, bessel as _bessel, bitwise as _bitwise,
+    blas as _blas, calculus as _calculus, comparison as _comparison, complex_numbers as _complex_numbers,
     compound as _compound, contraction as _contraction, counting as _counting, diagonals as _diagonals,
     distinct as _distinct, divisibility as _divisibility, exponential as _exponential,
-    floating_point as _floating_point, grouping as _grouping, indexing as _indexing, joining as _joining,
-    linalg as _linalg, matching as _matching, quantiles as _quantiles, random as _random,
-    reduction as _reduction, reordering as _reordering, reshaping as _reshaping, rounding as _rounding,
-    scan as _scan, scattering as _scattering, selecting as _selecting, shape as _shape, sorting as _sorting,
+    floating_point as _floating_point, gamma as _gamma, grouping as _grouping, indexing as _indexing,
+    joining as _joining, linalg as _linalg, matching as _matching, piecewise as _piecewise,
+    quantiles as _quantiles, random as _random, reduction as _reduction, reordering as _reordering,
+    reshaping as _reshaping, rounding as _rounding, scan as _scan, scattering as _scattering,
+    selecting as _selecting, shape as _shape, sorting as _sorting, special as _special,
     statistics as _statistics, stft as _stft, trigonometric as _trigonometric,
 )
 
@@ -34,6 +35,7 @@ class OpMethods(WritingMethods):
     __slots__ = ()
 
     softmax = _activation.softmax
+    log_softmax = _activation.log_softmax
     relu = _activation.relu
     relu_ = in_place(_activation.relu)
     add = _arithmetic.add
@@ -83,6 +85,8 @@ class OpMethods(WritingMethods):
     clamp_min_ = in_place(_arithmetic.clamp_min)
     clamp_max = _arithmetic.clamp_max
     clamp_max_ = in_place(_arithmetic.clamp_max)
+    i0 = _bessel.i0
+    i0_ = in_place(_bessel.i0)
     bitwise_and = _bitwise.bitwise_and
     bitwise_and_ = in_place(_bitwise.bitwise_and)
     bitwise_or = _bitwise.bitwise_or
@@ -223,6 +227,14 @@ class OpMethods(WritingMethods):
     fmin = _floating_point.fmin
     heaviside = _floating_point.heaviside
     heaviside_ = in_place(_floating_point.heaviside)
+    lgamma = _gamma.lgamma
+    lgamma_ = in_place(_gamma.lgamma)
+    digamma = _gamma.digamma
+    digamma_ = in_place(_gamma.digamma)
+    igamma = _gamma.igamma
+    igamma_ = in_place(_gamma.igamma)
+    igammac = _gamma.igammac
+    igammac_ = in_place(_gamma.igammac)
     scatter_reduce = _grouping.scatter_reduce
     scatter_reduce_ = in_place(_grouping.scatter_reduce)
     index_reduce = _grouping.index_reduce
@@ -252,6 +264,8 @@ class OpMethods(WritingMethods):
     isclose = _matching.isclose
     allclose = _matching.allclose
     equal = _matching.equal
+    prelu = _piecewise.prelu
+    hardshrink = _piecewise.hardshrink
     median = _quantiles.median
     nanmedian = _quantiles.nanmedian
     mode = _quantiles.mode
@@ -354,6 +368,10 @@ class OpMethods(WritingMethods):
     topk = _sorting.topk
     kthvalue = _sorting.kthvalue
     msort = _sorting.msort
+    erfc = _special.erfc
+    erfc_ = in_place(_special.erfc)
+    erfinv = _special.erfinv
+    erfinv_ = in_place(_special.erfinv)
     var = _statistics.var
     std = _statistics.std
     cov = _statistics.cov
