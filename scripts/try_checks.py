@@ -70,7 +70,9 @@ class Kernels(Target):
         if name in ("getitem", "setitem"):
             bound["index"] = given[1] if isinstance(args[1], tuple) else [given[1]]
         bound |= {
-            key: it.detach() for key, it in bound.items() if key in op.constants and torch.is_tensor(it)
+            key: it.detach()
+            for key, it in bound.items()
+            if key in op.constants and torch.is_tensor(it) and it.requires_grad
         }
         return list(tensors_in(self._runner.run(op, bound)))
 

@@ -6,8 +6,9 @@ import warnings
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any, NoReturn, overload
 
-from opwire.ops import _autograd, complex_numbers, indexing, shape
+from opwire.ops import _autograd, complex_numbers, gamma, indexing, shape
 from opwire.ops._catalogue import plugin_functions
+from opwire.ops._op import in_place
 from opwire.ops.types import DeviceLike, DType, MemoryFormat, Scalar
 from opwire.remote import gradients, graph
 from opwire.remote.callers import caller_stacklevel
@@ -16,6 +17,8 @@ from opwire.remote.missing import missing
 from opwire.remote.operators import Operators
 from opwire.remote.reading import Reading
 from opwire.wire import dtypes
+
+_polygamma_ = in_place(gamma.polygamma)
 
 
 class GradFn:
@@ -95,6 +98,13 @@ class Tensor(Reading, OpMethods, Operators):
     @imag.setter
     def imag(self, value: "Tensor | Scalar") -> None:
         self.imag.copy_(value)
+
+    def polygamma(self, n: builtins.int) -> "Tensor":
+        """The `n`-th derivative of digamma."""
+        return gamma.polygamma(n, self)
+
+    def polygamma_(self, n: builtins.int) -> "Tensor":
+        return _polygamma_(n, self)
 
     def where(self, condition: "Tensor", other: "Tensor | Scalar") -> "Tensor":
         """This tensor where `condition` holds, else `other`."""
