@@ -44,7 +44,7 @@ class Spoiled(Target):
         elif spoiled.size:
             last = widen(spoiled).flat[-1]
             spoiled.flat[-1] = round_to(
-                ~last if last.dtype == bool else np.nan_to_num(last) + 1, spoiled.dtype
+                ~last if last.dtype == bool else np.nan_to_num(last, posinf=0, neginf=0) + 1, spoiled.dtype
             )
         return Returned(tuple(outputs))
 

@@ -43,9 +43,10 @@ def test_another_backend_gets_no_excuse(causes, seen):
 
 @each_sighting
 def test_another_wrong_value_for_the_same_input_is_new(causes, seen):
-    """Unless the answer is a bool, which has no third value."""
+    """Unless the answer is a bool, which has no third value, or torch's may be anything."""
     other = [round_to(np.full(np.shape(it), -7777), it.dtype) for it in several(seen.torch)]
-    assert causes(seen.op, seen.call, *other, on_torch=True) - {seen.cause} or other[0].dtype == bool
+    has_no_other = other[0].dtype == bool or seen.cause == "half-precision-garbage"
+    assert causes(seen.op, seen.call, *other, on_torch=True) - {seen.cause} or has_no_other
 
 
 def test_a_known_element_does_not_hide_its_neighbour(causes):
