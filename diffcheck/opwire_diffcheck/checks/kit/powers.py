@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from opwire_diffcheck.checks.kit.bounds import COMPLEX_ULPS, ELEMENTARY_ULPS, budget
-from opwire_diffcheck.checks.kit.dtypes import Array, DType, is_complex
+from opwire_diffcheck.checks.kit.dtypes import FLOAT64, Array, DType, format_of, is_complex
 from opwire_diffcheck.checks.kit.expected import Expected
 
 
@@ -16,4 +16,7 @@ def exponential(value: Array, drift: Any, dtype: DType, products: int = 0) -> Ex
     """
     ulps = COMPLEX_ULPS + 3 * products if is_complex(dtype) else ELEMENTARY_ULPS + 2.5 * products
     error = np.where(np.isfinite(value), np.abs(value / 2) * 2 * np.expm1(np.fmin(drift, 1)), 0.0)
-    return Expected(np.asarray(value), dtype, budget(ulps, dtype), error).unspecified(drift >= 1)
+    expected = Expected(np.asarray(value), dtype, budget(ulps, dtype), error).unspecified(drift >= 1)
+    # Where float64 itself has overflowed, the drift may bring a result back to the edge of the range.
+    edge = format_of(FLOAT64).max * np.exp(-drift - 2 * ulps * format_of(FLOAT64).eps)
+    return expected.or_any(lambda actual: np.isinf(value) & np.isfinite(actual) & (np.abs(actual) >= edge))
