@@ -47,6 +47,7 @@ def matrix(lib):
         "x.take_along_dim(at([-4], [3], [-1]), 1), x.masked_scatter_(x > 9, x.T), x.masked_scatter(x > 9, x[0, :2])",
         "x[0].expand(3, 4).select_scatter(x[1], 0, 1), x[:, ::3].slice_scatter(x[:1, :2], end=1)",
         "x.flatten().unfold(0, 4, 3)[:, ::2].select_scatter(x[0, :2], 0, 1)",
+        "lib.tril(x.expand(2, 2, 3, 4), out=lib.ones(3, 2, 2, 4).movedim(0, 2))",
         # Calls that differ only in a number, or in a tensor's values.
         "[x.narrow(1, start, 2) for start in (0, 1, -2, lib.tensor(1), lib.tensor(2))]",
         "[x.tensor_split(cuts) for cuts in (2, 3, lib.tensor(2), lib.tensor(3), at(1), at(2), [1], [2])]",

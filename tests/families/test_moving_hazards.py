@@ -52,6 +52,7 @@ def assert_raises_and_writes_nothing(session, statement, error, words=None):
         ("x.expand(2**30, 3, 4).flatten()", LimitError, "max_session_bytes"),
         ("one.expand(2**17, 2**17).nonzero()", LimitError, "max_elements"),
         ("one.expand(2**20, 1).masked_select(one.expand(2**20) > 0)", LimitError, "max_elements"),
+        ("one.expand(2**17, 1).masked_select(one.expand(2**16) < 0)", LimitError, "broadcast mask"),
         ("x.index_put_([at(0).expand(2**20, 1), at(0).expand(2**20)], one)", LimitError, "indices picks"),
         ("one.expand(1, 2**20).index_fill(0, at(0).expand(2**20), 1)", LimitError, "index lists"),
         ("x.take_along_dim(at([4]), 1)", RefusedError, "another element"),
@@ -59,6 +60,12 @@ def assert_raises_and_writes_nothing(session, statement, error, words=None):
         ("x[0].unfold(0, 2, 1).select_scatter(x[0, :2], 0, 0)", RefusedError, "share their memory"),
         ("x[0].unfold(0, 2, 1).slice_scatter(x[:1, :2], end=1)", RefusedError, "share their memory"),
         ("x.view(12).unfold(0, 5, 4)[:, ::2].diagonal_scatter(x[0, :2])", RefusedError, "share their memory"),
+        (
+            "torch.tril(one.expand(2, 3, 1, 2), out=x.view(3, 2, 1, 2).transpose(0, 1))",
+            RefusedError,
+            "evenly",
+        ),
+        ("torch.triu(one.expand(2, 1, 2, 3), out=x.view(2, 2, 3, 1).movedim(3, 1))", RefusedError, "evenly"),
         ("x.masked_scatter_(x > 1, x)", RefusedError, "shares memory"),
     ],
 )

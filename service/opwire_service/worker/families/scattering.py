@@ -8,10 +8,9 @@ from opwire.wire.errors import RefusedError
 from opwire_service.control import WorkerConfig
 from opwire_service.worker import bounds, indexing, limits, sizes
 from opwire_service.worker.families.indexing import in_subscript
-from opwire_service.worker.families.selecting import masked_count, outside_the_row
+from opwire_service.worker.families.selecting import broadcast_with_mask, masked_count, outside_the_row
 from opwire_service.worker.guards import Arguments, share_elements
 from opwire_service.worker.sizes import Rule
-from opwire_service.worker.tensors import broadcast_shape
 
 
 def _overlaps_itself(tensor: torch.Tensor) -> bool:
@@ -60,7 +59,7 @@ def _short_source(args: Arguments) -> str | None:
     if not (type(mask) is type(source) is torch.Tensor and mask.dtype == torch.bool):
         return None
     try:
-        chosen = masked_count(args) if source.numel() < _broadcast_with_mask(args) else 0
+        chosen = masked_count(args) if source.numel() < broadcast_with_mask(args) else 0
     except ValueError:  # the shapes do not broadcast, which torch will say
         return None
     return (
@@ -68,10 +67,6 @@ def _short_source(args: Arguments) -> str | None:
         if chosen > source.numel()
         else None
     )
-
-
-def _broadcast_with_mask(args: Arguments) -> int:
-    return math.prod(broadcast_shape([args["input"].shape, args["mask"].shape]))
 
 
 def _from_either_end(args: Arguments) -> str | None:
@@ -98,7 +93,7 @@ def _put_places(args: Arguments, config: WorkerConfig) -> None:
 
 USUAL_SIZE = sizes.LIKE_INPUT
 SIZES = {
-    "masked_scatter": Rule(_broadcast_with_mask),
+    "masked_scatter": Rule(broadcast_with_mask),
     "index_put": Rule(
         sizes.LIKE_INPUT.elements,
         at_most=lambda args: math.prod(map(torch.Tensor.numel, [args["input"], *args["indices"]])),

@@ -2,8 +2,11 @@
 
 import math
 
+import torch
+
 from opwire.wire.errors import RefusedError
-from opwire_service.worker import bounds, indexing, sizes
+from opwire_service.control import WorkerConfig
+from opwire_service.worker import bounds, indexing, limits, sizes
 from opwire_service.worker.guards import Arguments
 from opwire_service.worker.sizes import Rule
 from opwire_service.worker.tensors import broadcast_shape
@@ -13,6 +16,18 @@ def masked_count(args: Arguments) -> int:
     """How many places `mask` chooses, once it and `input` are broadcast."""
     mask = args["mask"]
     return indexing.count_true(mask.expand(broadcast_shape([args["input"].shape, mask.shape])))
+
+
+def broadcast_with_mask(args: Arguments) -> int:
+    return math.prod(broadcast_shape([args["input"].shape, args["mask"].shape]))
+
+
+def _counted_mask(args: Arguments, config: WorkerConfig) -> None:
+    """Torch counts the broadcast mask in a copy of type int64, however few elements it chooses."""
+    what, count = "the broadcast mask", broadcast_with_mask(args)
+    limits.check_elements(count, what, config)
+    if args["mask"].is_cpu:
+        limits.check_host_bytes(count * torch.int64.itemsize, what, config)
 
 
 def outside_the_row(args: Arguments) -> str | None:
@@ -58,6 +73,7 @@ SIZES = {
         lambda args: args["indices"].numel() * len(sizes.listed(args["shape"]))
     ),
 }
+COSTS = {"masked_select": _counted_mask}
 GUARDS = {"take_along_dim": _no_wrapping}
 BAD_VALUES: dict[str, bounds.BadValue] = {
     "take": (outside_the_row, IndexError),
