@@ -16,14 +16,33 @@ from opwire.ops.activation import (
     softmax, log_softmax, softmin, glu, relu, elu, celu, selu, gelu, silu, mish, softplus, logsigmoid,
     softsign, tanhshrink,
 )
+from opwire.ops.attention import (
+    scaled_dot_product_attention,
+)
+from opwire.ops.class_loss import (
+    nll_loss, cross_entropy,
+)
 from opwire.ops.exponential import (
     sigmoid,
+)
+from opwire.ops.layer import (
+    linear, bilinear, embedding, one_hot,
+)
+from opwire.ops.loss import (
+    mse_loss, l1_loss, smooth_l1_loss, huber_loss, binary_cross_entropy, binary_cross_entropy_with_logits,
+    kl_div,
+)
+from opwire.ops.normalisation import (
+    batch_norm, instance_norm, group_norm, layer_norm, rms_norm,
 )
 from opwire.ops.piecewise import (
     relu6, hardtanh, hardsigmoid, hardswish, leaky_relu, prelu, hardshrink, softshrink, threshold,
 )
 from opwire.ops.random import (
     dropout,
+)
+from opwire.ops.similarity import (
+    normalize, cosine_similarity, pairwise_distance,
 )
 from opwire.ops.trigonometric import (
     tanh,
@@ -38,8 +57,12 @@ leaky_relu_ = _in_place(leaky_relu)
 threshold_ = _in_place(threshold)
 
 __all__ = [
-    "celu", "celu_", "dropout", "elu", "elu_", "gelu", "glu", "hardshrink", "hardsigmoid", "hardswish",
-    "hardtanh", "hardtanh_", "leaky_relu", "leaky_relu_", "log_softmax", "logsigmoid", "mish", "prelu",
-    "relu", "relu6", "relu_", "selu", "selu_", "sigmoid", "silu", "softmax", "softmin", "softplus",
-    "softshrink", "softsign", "tanh", "tanhshrink", "threshold", "threshold_",
+    "batch_norm", "bilinear", "binary_cross_entropy", "binary_cross_entropy_with_logits", "celu", "celu_",
+    "cosine_similarity", "cross_entropy", "dropout", "elu", "elu_", "embedding", "gelu", "glu", "group_norm",
+    "hardshrink", "hardsigmoid", "hardswish", "hardtanh", "hardtanh_", "huber_loss", "instance_norm",
+    "kl_div", "l1_loss", "layer_norm", "leaky_relu", "leaky_relu_", "linear", "log_softmax", "logsigmoid",
+    "mish", "mse_loss", "nll_loss", "normalize", "one_hot", "pairwise_distance", "prelu", "relu", "relu6",
+    "relu_", "rms_norm", "scaled_dot_product_attention", "selu", "selu_", "sigmoid", "silu", "smooth_l1_loss",
+    "softmax", "softmin", "softplus", "softshrink", "softsign", "tanh", "tanhshrink", "threshold",
+    "threshold_",
 ]

@@ -1,0 +1,40 @@
+"""Losses over classes."""
+
+from typing import Any
+
+import torch
+from torch.nn import functional
+
+from opwire_service.worker import bounds, sizes
+from opwire_service.worker.guards import Arguments
+from opwire_service.worker.kernels import Kernel
+
+_LABEL_DTYPES = (torch.int64, torch.uint8)
+
+
+def _with_own_labels(loss: Kernel) -> Kernel:
+    """An unreduced loss's backward pass trusts the labels, and crashes if `.data` has changed them since."""
+
+    def kernel(input: torch.Tensor, target: torch.Tensor, **options: Any) -> Any:
+        may_be_unreduced = options.get("reduction") == "none" or "reduce" in options
+        if may_be_unreduced and getattr(target, "dtype", None) in _LABEL_DTYPES:
+            target = target.clone()
+        return loss(input, target, **options)
+
+    return kernel
+
+
+def _no_such_class(args: Arguments) -> str | None:
+    shape, target = args["input"].shape, args["target"]
+    if not shape or getattr(target, "dtype", None) not in _LABEL_DTYPES:
+        return None
+    labels, dim = target.long(), min(len(shape) - 1, 1)
+    return bounds.outside(labels.masked_fill(labels == args.get("ignore_index", -100), 0), dim, shape[dim])
+
+
+KERNELS: dict[str, Kernel] = {
+    "nn.functional.nll_loss": _with_own_labels(functional.nll_loss),
+    "nn.functional.cross_entropy": _with_own_labels(functional.cross_entropy),
+}
+SIZES = {"nn.functional.nll_loss": sizes.like("target"), "nn.functional.cross_entropy": sizes.LIKE_INPUT}
+BAD_VALUES: dict[str, bounds.BadValue] = dict.fromkeys(KERNELS, (_no_such_class, IndexError))
