@@ -118,6 +118,9 @@ from opwire.ops.exponential import (
     exp, log, log1p, sqrt, erf, sigmoid, exp2, expm1, log2, log10, rsqrt, logaddexp, logaddexp2, logit, xlogy,
     sinc,
 )
+from opwire.ops.factorisation import (
+    det, slogdet,
+)
 from opwire.ops.floating_point import (
     ldexp, frexp, nextafter, nan_to_num, fmax, fmin, heaviside,
 )
@@ -146,8 +149,14 @@ from opwire.ops.linalg import (
 from opwire.ops.matching import (
     isclose, allclose, equal, isin,
 )
+from opwire.ops.matrix_functions import (
+    matrix_power, matrix_exp,
+)
 from opwire.ops.normalisation import (
     group_norm, layer_norm, rms_norm,
+)
+from opwire.ops.norms import (
+    cdist,
 )
 from opwire.ops.piecewise import (
     prelu, hardshrink, threshold,
@@ -189,6 +198,9 @@ from opwire.ops.shape import (
 )
 from opwire.ops.similarity import (
     cosine_similarity, pairwise_distance,
+)
+from opwire.ops.solving import (
+    inv as inverse, cholesky_solve,
 )
 from opwire.ops.sorting import (
     sort, argsort, topk, searchsorted, kthvalue, msort, bucketize,
@@ -280,44 +292,44 @@ __all__ = [
     "atleast_1d", "atleast_2d", "atleast_3d", "autograd", "baddbmm", "bernoulli", "bfloat16", "bilinear",
     "bincount", "bitwise_and", "bitwise_left_shift", "bitwise_not", "bitwise_or", "bitwise_right_shift",
     "bitwise_xor", "block_diag", "bmm", "bool", "broadcast_tensors", "broadcast_to", "bucketize",
-    "cartesian_prod", "cat", "cdouble", "ceil", "ceil_", "celu", "celu_", "cfloat", "channels_last",
-    "channels_last_3d", "chunk", "clamp", "clamp_", "clamp_max", "clamp_max_", "clamp_min", "clamp_min_",
-    "clip", "clip_", "clone", "column_stack", "complex", "complex128", "complex64", "concat", "concatenate",
-    "conj", "connect", "contiguous", "contiguous_format", "copysign", "corrcoef", "cos", "cos_", "cosh",
-    "cosh_", "cosine_similarity", "count_nonzero", "cov", "cross", "cuda", "cummax", "cummin", "cumprod",
-    "cumsum", "cumulative_trapezoid", "default_session", "deg2rad", "deg2rad_", "device", "diag",
-    "diag_embed", "diagflat", "diagonal", "diagonal_scatter", "diff", "digamma", "dist", "div", "divide",
-    "dot", "double", "dropout", "dropout_", "dstack", "dtype", "e", "einsum", "empty", "enable_grad", "eq",
-    "equal", "erf", "erf_", "erfc", "erfc_", "erfinv", "exp", "exp2", "exp2_", "exp_", "expand", "expm1",
-    "expm1_", "eye", "fft", "finfo", "fix", "fix_", "flatten", "flip", "fliplr", "flipud", "float", "float16",
-    "float32", "float64", "float_power", "floor", "floor_", "floor_divide", "fmax", "fmin", "fmod", "frac",
-    "frac_", "frexp", "from_numpy", "full", "full_like", "gather", "gcd", "gcd_", "ge", "ger",
-    "get_default_dtype", "getitem", "greater", "greater_equal", "group_norm", "gt", "half", "hardshrink",
-    "heaviside", "histc", "histogram", "hstack", "hypot", "i0", "i0_", "igamma", "igammac", "iinfo", "imag",
-    "index_add", "index_copy", "index_fill", "index_put", "index_put_", "index_reduce", "index_select", "inf",
-    "inner", "int", "int16", "int32", "int64", "int8", "is_grad_enabled", "is_tensor", "isclose", "isfinite",
-    "isin", "isinf", "isnan", "isneginf", "isposinf", "isreal", "istft", "kron", "kthvalue", "layer_norm",
-    "lcm", "lcm_", "ldexp", "ldexp_", "le", "lerp", "less", "less_equal", "lgamma", "linalg", "linspace",
-    "load", "log", "log10", "log10_", "log1p", "log1p_", "log2", "log2_", "log_", "log_softmax", "logaddexp",
-    "logaddexp2", "logcumsumexp", "logical_and", "logical_not", "logical_or", "logical_xor", "logit",
-    "logit_", "logspace", "logsumexp", "long", "lt", "manual_seed", "masked_fill", "masked_scatter",
-    "masked_select", "matmul", "max", "maximum", "mean", "median", "meshgrid", "min", "minimum", "mm", "mode",
-    "moveaxis", "movedim", "msort", "mul", "multinomial", "multiply", "mv", "nan", "nan_to_num",
-    "nan_to_num_", "nanmean", "nanmedian", "nanquantile", "nansum", "narrow", "ne", "neg", "neg_", "negative",
-    "negative_", "newaxis", "nextafter", "nn", "no_grad", "nonzero", "normal", "not_equal", "ones",
-    "ones_like", "ops", "optim", "outer", "pairwise_distance", "permute", "pi", "polar", "polygamma",
-    "positive", "pow", "prelu", "preserve_format", "prod", "put", "quantile", "rad2deg", "rad2deg_", "rand",
-    "rand_like", "randint", "randint_like", "randn", "randn_like", "randperm", "ravel", "real", "reciprocal",
-    "reciprocal_", "relu", "relu_", "remainder", "repeat", "repeat_interleave", "reshape", "rms_norm", "roll",
-    "rot90", "round", "round_", "row_stack", "rsqrt", "rsqrt_", "rsub", "save", "scatter", "scatter_add",
-    "scatter_reduce", "searchsorted", "select", "select_scatter", "selu", "selu_", "set_default_dtype",
-    "set_grad_enabled", "set_printoptions", "setitem", "sgn", "short", "sigmoid", "sigmoid_", "sign",
-    "signbit", "sin", "sin_", "sinc", "sinc_", "sinh", "sinh_", "slice_scatter", "softmax", "sort", "special",
-    "split", "sqrt", "sqrt_", "square", "square_", "squeeze", "stack", "std", "std_mean", "stft", "sub",
-    "subtract", "sum", "swapaxes", "swapdims", "t", "take", "take_along_dim", "tan", "tan_", "tanh", "tanh_",
-    "tensor", "tensor_split", "tensordot", "threshold", "threshold_", "tile", "to", "topk", "trace",
-    "transpose", "trapezoid", "trapz", "tril", "tril_indices", "triu", "triu_indices", "trunc", "trunc_",
-    "uint8", "unbind", "unflatten", "unfold", "uniform", "unique", "unique_consecutive", "unravel_index",
-    "unsqueeze", "var", "var_mean", "vdot", "view", "view_as_complex", "view_as_real", "vstack", "where",
-    "xlogy", "xlogy_", "zeros", "zeros_like",
+    "cartesian_prod", "cat", "cdist", "cdouble", "ceil", "ceil_", "celu", "celu_", "cfloat", "channels_last",
+    "channels_last_3d", "cholesky_solve", "chunk", "clamp", "clamp_", "clamp_max", "clamp_max_", "clamp_min",
+    "clamp_min_", "clip", "clip_", "clone", "column_stack", "complex", "complex128", "complex64", "concat",
+    "concatenate", "conj", "connect", "contiguous", "contiguous_format", "copysign", "corrcoef", "cos",
+    "cos_", "cosh", "cosh_", "cosine_similarity", "count_nonzero", "cov", "cross", "cuda", "cummax", "cummin",
+    "cumprod", "cumsum", "cumulative_trapezoid", "default_session", "deg2rad", "deg2rad_", "det", "device",
+    "diag", "diag_embed", "diagflat", "diagonal", "diagonal_scatter", "diff", "digamma", "dist", "div",
+    "divide", "dot", "double", "dropout", "dropout_", "dstack", "dtype", "e", "einsum", "empty",
+    "enable_grad", "eq", "equal", "erf", "erf_", "erfc", "erfc_", "erfinv", "exp", "exp2", "exp2_", "exp_",
+    "expand", "expm1", "expm1_", "eye", "fft", "finfo", "fix", "fix_", "flatten", "flip", "fliplr", "flipud",
+    "float", "float16", "float32", "float64", "float_power", "floor", "floor_", "floor_divide", "fmax",
+    "fmin", "fmod", "frac", "frac_", "frexp", "from_numpy", "full", "full_like", "gather", "gcd", "gcd_",
+    "ge", "ger", "get_default_dtype", "getitem", "greater", "greater_equal", "group_norm", "gt", "half",
+    "hardshrink", "heaviside", "histc", "histogram", "hstack", "hypot", "i0", "i0_", "igamma", "igammac",
+    "iinfo", "imag", "index_add", "index_copy", "index_fill", "index_put", "index_put_", "index_reduce",
+    "index_select", "inf", "inner", "int", "int16", "int32", "int64", "int8", "inverse", "is_grad_enabled",
+    "is_tensor", "isclose", "isfinite", "isin", "isinf", "isnan", "isneginf", "isposinf", "isreal", "istft",
+    "kron", "kthvalue", "layer_norm", "lcm", "lcm_", "ldexp", "ldexp_", "le", "lerp", "less", "less_equal",
+    "lgamma", "linalg", "linspace", "load", "log", "log10", "log10_", "log1p", "log1p_", "log2", "log2_",
+    "log_", "log_softmax", "logaddexp", "logaddexp2", "logcumsumexp", "logical_and", "logical_not",
+    "logical_or", "logical_xor", "logit", "logit_", "logspace", "logsumexp", "long", "lt", "manual_seed",
+    "masked_fill", "masked_scatter", "masked_select", "matmul", "matrix_exp", "matrix_power", "max",
+    "maximum", "mean", "median", "meshgrid", "min", "minimum", "mm", "mode", "moveaxis", "movedim", "msort",
+    "mul", "multinomial", "multiply", "mv", "nan", "nan_to_num", "nan_to_num_", "nanmean", "nanmedian",
+    "nanquantile", "nansum", "narrow", "ne", "neg", "neg_", "negative", "negative_", "newaxis", "nextafter",
+    "nn", "no_grad", "nonzero", "normal", "not_equal", "ones", "ones_like", "ops", "optim", "outer",
+    "pairwise_distance", "permute", "pi", "polar", "polygamma", "positive", "pow", "prelu", "preserve_format",
+    "prod", "put", "quantile", "rad2deg", "rad2deg_", "rand", "rand_like", "randint", "randint_like", "randn",
+    "randn_like", "randperm", "ravel", "real", "reciprocal", "reciprocal_", "relu", "relu_", "remainder",
+    "repeat", "repeat_interleave", "reshape", "rms_norm", "roll", "rot90", "round", "round_", "row_stack",
+    "rsqrt", "rsqrt_", "rsub", "save", "scatter", "scatter_add", "scatter_reduce", "searchsorted", "select",
+    "select_scatter", "selu", "selu_", "set_default_dtype", "set_grad_enabled", "set_printoptions", "setitem",
+    "sgn", "short", "sigmoid", "sigmoid_", "sign", "signbit", "sin", "sin_", "sinc", "sinc_", "sinh", "sinh_",
+    "slice_scatter", "slogdet", "softmax", "sort", "special", "split", "sqrt", "sqrt_", "square", "square_",
+    "squeeze", "stack", "std", "std_mean", "stft", "sub", "subtract", "sum", "swapaxes", "swapdims", "t",
+    "take", "take_along_dim", "tan", "tan_", "tanh", "tanh_", "tensor", "tensor_split", "tensordot",
+    "threshold", "threshold_", "tile", "to", "topk", "trace", "transpose", "trapezoid", "trapz", "tril",
+    "tril_indices", "triu", "triu_indices", "trunc", "trunc_", "uint8", "unbind", "unflatten", "unfold",
+    "uniform", "unique", "unique_consecutive", "unravel_index", "unsqueeze", "var", "var_mean", "vdot",
+    "view", "view_as_complex", "view_as_real", "vstack", "where", "xlogy", "xlogy_", "zeros", "zeros_like",
 ]

@@ -15,11 +15,31 @@ if not _typing.TYPE_CHECKING:
 from opwire.ops.contraction import (
     multi_dot,
 )
+from opwire.ops.factorisation import (
+    cholesky, qr, lu, det, slogdet,
+)
+from opwire.ops.least_squares import (
+    lstsq, pinv, matrix_rank,
+)
 from opwire.ops.linalg import (
     matmul, vecdot, linalg_cross as cross, vander,
+)
+from opwire.ops.matrix_functions import (
+    matrix_power, matrix_exp,
+)
+from opwire.ops.norms import (
+    vector_norm, matrix_norm, norm, cond,
+)
+from opwire.ops.solving import (
+    inv, solve, solve_triangular,
+)
+from opwire.ops.spectrum import (
+    svd, svdvals, eig, eigvals, eigh, eigvalsh,
 )
 
 
 __all__ = [
-    "LinAlgError", "cross", "matmul", "multi_dot", "vander", "vecdot",
+    "LinAlgError", "cholesky", "cond", "cross", "det", "eig", "eigh", "eigvals", "eigvalsh", "inv", "lstsq",
+    "lu", "matmul", "matrix_exp", "matrix_norm", "matrix_power", "matrix_rank", "multi_dot", "norm", "pinv",
+    "qr", "slogdet", "solve", "solve_triangular", "svd", "svdvals", "vander", "vecdot", "vector_norm",
 ]

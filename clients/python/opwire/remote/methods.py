@@ -22,11 +22,12 @@ from opwire.ops import (
     blas as _blas, calculus as _calculus, comparison as _comparison, complex_numbers as _complex_numbers,
     compound as _compound, contraction as _contraction, counting as _counting, diagonals as _diagonals,
     distinct as _distinct, divisibility as _divisibility, exponential as _exponential,
-    floating_point as _floating_point, gamma as _gamma, grouping as _grouping, indexing as _indexing,
-    joining as _joining, linalg as _linalg, matching as _matching, piecewise as _piecewise,
+    factorisation as _factorisation, floating_point as _floating_point, gamma as _gamma,
+    grouping as _grouping, indexing as _indexing, joining as _joining, linalg as _linalg,
+    matching as _matching, matrix_functions as _matrix_functions, piecewise as _piecewise,
     quantiles as _quantiles, random as _random, reduction as _reduction, reordering as _reordering,
     reshaping as _reshaping, rounding as _rounding, scan as _scan, scattering as _scattering,
-    selecting as _selecting, shape as _shape, sorting as _sorting, special as _special,
+    selecting as _selecting, shape as _shape, solving as _solving, sorting as _sorting, special as _special,
     statistics as _statistics, stft as _stft, trigonometric as _trigonometric,
 )
 
@@ -216,6 +217,8 @@ class OpMethods(WritingMethods):
     xlogy_ = in_place(_exponential.xlogy)
     sinc = _exponential.sinc
     sinc_ = in_place(_exponential.sinc)
+    det = _factorisation.det
+    slogdet = _factorisation.slogdet
     ldexp = _floating_point.ldexp
     ldexp_ = in_place(_floating_point.ldexp)
     frexp = _floating_point.frexp
@@ -264,6 +267,8 @@ class OpMethods(WritingMethods):
     isclose = _matching.isclose
     allclose = _matching.allclose
     equal = _matching.equal
+    matrix_power = _matrix_functions.matrix_power
+    matrix_exp = _matrix_functions.matrix_exp
     prelu = _piecewise.prelu
     hardshrink = _piecewise.hardshrink
     median = _quantiles.median
@@ -363,6 +368,8 @@ class OpMethods(WritingMethods):
     unsqueeze = _shape.unsqueeze
     unsqueeze_ = in_place(_shape.unsqueeze)
     clone = _shape.clone
+    inverse = _solving.inv
+    cholesky_solve = _solving.cholesky_solve
     sort = _sorting.sort
     argsort = _sorting.argsort
     topk = _sorting.topk
