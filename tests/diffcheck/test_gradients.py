@@ -149,6 +149,8 @@ def test_the_gradient_is_the_slope_of_the_ops_own_reference(op):
     """With the shapes and options of every case, away from ties and poles, in the first domain that suits."""
     dtype = FLOAT64 if FLOAT64 in CHECKS[op].dtypes else COMPLEX128
     wide = [case for case in cases(op, dtype) if op != "to" or case.args[1] == FLOAT64]
+    # These options of embedding ask for a gradient that is not the slope.
+    wide = [case for case in wide if not case.kwargs.keys() & {"padding_idx", "scale_grad_by_freq"}]
     for somewhere in DOMAINS[-1:] if op in ("prod", "cumprod") else DOMAINS:
         pairs = [pair for case in wide if np.isfinite(pair := slopes(op, case, somewhere)).all()]
         if len(pairs) >= 0.75 * len(wide):
