@@ -99,6 +99,9 @@ from opwire.ops.compound import (
 from opwire.ops.contraction import (
     einsum, tensordot, inner,
 )
+from opwire.ops.convolution import (
+    conv1d, conv2d, conv3d, conv_transpose1d, conv_transpose2d,
+)
 from opwire.ops.counting import (
     bincount, histc, histogram,
 )
@@ -160,6 +163,12 @@ from opwire.ops.norms import (
 )
 from opwire.ops.piecewise import (
     prelu, hardshrink, threshold,
+)
+from opwire.ops.pixels import (
+    pixel_shuffle, pixel_unshuffle,
+)
+from opwire.ops.pooling import (
+    avg_pool1d, adaptive_avg_pool1d,
 )
 from opwire.ops.quantiles import (
     median, nanmedian, mode, quantile, nanquantile,
@@ -284,18 +293,19 @@ arctanh_ = _in_place(atanh)
 
 __all__ = [
     "ConnectError", "Generator", "LimitError", "RefusedError", "Session", "SessionLostError", "Size",
-    "Tensor", "abs", "abs_", "absolute", "acos", "acos_", "acosh", "acosh_", "add", "addbmm", "addcdiv",
-    "addcmul", "addmm", "addmv", "addmv_", "addr", "all", "allclose", "amax", "amin", "aminmax", "angle",
-    "any", "arange", "arccos", "arccos_", "arccosh", "arccosh_", "arcsin", "arcsin_", "arcsinh", "arcsinh_",
-    "arctan", "arctan2", "arctan_", "arctanh", "arctanh_", "argmax", "argmin", "argsort", "argwhere",
-    "as_tensor", "asin", "asin_", "asinh", "asinh_", "atan", "atan2", "atan_", "atanh", "atanh_",
-    "atleast_1d", "atleast_2d", "atleast_3d", "autograd", "baddbmm", "bernoulli", "bfloat16", "bilinear",
-    "bincount", "bitwise_and", "bitwise_left_shift", "bitwise_not", "bitwise_or", "bitwise_right_shift",
-    "bitwise_xor", "block_diag", "bmm", "bool", "broadcast_tensors", "broadcast_to", "bucketize",
-    "cartesian_prod", "cat", "cdist", "cdouble", "ceil", "ceil_", "celu", "celu_", "cfloat", "channels_last",
-    "channels_last_3d", "cholesky_solve", "chunk", "clamp", "clamp_", "clamp_max", "clamp_max_", "clamp_min",
-    "clamp_min_", "clip", "clip_", "clone", "column_stack", "complex", "complex128", "complex64", "concat",
-    "concatenate", "conj", "connect", "contiguous", "contiguous_format", "copysign", "corrcoef", "cos",
+    "Tensor", "abs", "abs_", "absolute", "acos", "acos_", "acosh", "acosh_", "adaptive_avg_pool1d", "add",
+    "addbmm", "addcdiv", "addcmul", "addmm", "addmv", "addmv_", "addr", "all", "allclose", "amax", "amin",
+    "aminmax", "angle", "any", "arange", "arccos", "arccos_", "arccosh", "arccosh_", "arcsin", "arcsin_",
+    "arcsinh", "arcsinh_", "arctan", "arctan2", "arctan_", "arctanh", "arctanh_", "argmax", "argmin",
+    "argsort", "argwhere", "as_tensor", "asin", "asin_", "asinh", "asinh_", "atan", "atan2", "atan_", "atanh",
+    "atanh_", "atleast_1d", "atleast_2d", "atleast_3d", "autograd", "avg_pool1d", "baddbmm", "bernoulli",
+    "bfloat16", "bilinear", "bincount", "bitwise_and", "bitwise_left_shift", "bitwise_not", "bitwise_or",
+    "bitwise_right_shift", "bitwise_xor", "block_diag", "bmm", "bool", "broadcast_tensors", "broadcast_to",
+    "bucketize", "cartesian_prod", "cat", "cdist", "cdouble", "ceil", "ceil_", "celu", "celu_", "cfloat",
+    "channels_last", "channels_last_3d", "cholesky_solve", "chunk", "clamp", "clamp_", "clamp_max",
+    "clamp_max_", "clamp_min", "clamp_min_", "clip", "clip_", "clone", "column_stack", "complex",
+    "complex128", "complex64", "concat", "concatenate", "conj", "connect", "contiguous", "contiguous_format",
+    "conv1d", "conv2d", "conv3d", "conv_transpose1d", "conv_transpose2d", "copysign", "corrcoef", "cos",
     "cos_", "cosh", "cosh_", "cosine_similarity", "count_nonzero", "cov", "cross", "cuda", "cummax", "cummin",
     "cumprod", "cumsum", "cumulative_trapezoid", "default_session", "deg2rad", "deg2rad_", "det", "device",
     "diag", "diag_embed", "diagflat", "diagonal", "diagonal_scatter", "diff", "digamma", "dist", "div",
@@ -318,18 +328,19 @@ __all__ = [
     "mul", "multinomial", "multiply", "mv", "nan", "nan_to_num", "nan_to_num_", "nanmean", "nanmedian",
     "nanquantile", "nansum", "narrow", "ne", "neg", "neg_", "negative", "negative_", "newaxis", "nextafter",
     "nn", "no_grad", "nonzero", "normal", "not_equal", "ones", "ones_like", "ops", "optim", "outer",
-    "pairwise_distance", "permute", "pi", "polar", "polygamma", "positive", "pow", "prelu", "preserve_format",
-    "prod", "put", "quantile", "rad2deg", "rad2deg_", "rand", "rand_like", "randint", "randint_like", "randn",
-    "randn_like", "randperm", "ravel", "real", "reciprocal", "reciprocal_", "relu", "relu_", "remainder",
-    "repeat", "repeat_interleave", "reshape", "rms_norm", "roll", "rot90", "round", "round_", "row_stack",
-    "rsqrt", "rsqrt_", "rsub", "save", "scatter", "scatter_add", "scatter_reduce", "searchsorted", "select",
-    "select_scatter", "selu", "selu_", "set_default_dtype", "set_grad_enabled", "set_printoptions", "setitem",
-    "sgn", "short", "sigmoid", "sigmoid_", "sign", "signbit", "sin", "sin_", "sinc", "sinc_", "sinh", "sinh_",
-    "slice_scatter", "slogdet", "softmax", "sort", "special", "split", "sqrt", "sqrt_", "square", "square_",
-    "squeeze", "stack", "std", "std_mean", "stft", "sub", "subtract", "sum", "swapaxes", "swapdims", "t",
-    "take", "take_along_dim", "tan", "tan_", "tanh", "tanh_", "tensor", "tensor_split", "tensordot",
-    "threshold", "threshold_", "tile", "to", "topk", "trace", "transpose", "trapezoid", "trapz", "tril",
-    "tril_indices", "triu", "triu_indices", "trunc", "trunc_", "uint8", "unbind", "unflatten", "unfold",
-    "uniform", "unique", "unique_consecutive", "unravel_index", "unsqueeze", "var", "var_mean", "vdot",
-    "view", "view_as_complex", "view_as_real", "vstack", "where", "xlogy", "xlogy_", "zeros", "zeros_like",
+    "pairwise_distance", "permute", "pi", "pixel_shuffle", "pixel_unshuffle", "polar", "polygamma",
+    "positive", "pow", "prelu", "preserve_format", "prod", "put", "quantile", "rad2deg", "rad2deg_", "rand",
+    "rand_like", "randint", "randint_like", "randn", "randn_like", "randperm", "ravel", "real", "reciprocal",
+    "reciprocal_", "relu", "relu_", "remainder", "repeat", "repeat_interleave", "reshape", "rms_norm", "roll",
+    "rot90", "round", "round_", "row_stack", "rsqrt", "rsqrt_", "rsub", "save", "scatter", "scatter_add",
+    "scatter_reduce", "searchsorted", "select", "select_scatter", "selu", "selu_", "set_default_dtype",
+    "set_grad_enabled", "set_printoptions", "setitem", "sgn", "short", "sigmoid", "sigmoid_", "sign",
+    "signbit", "sin", "sin_", "sinc", "sinc_", "sinh", "sinh_", "slice_scatter", "slogdet", "softmax", "sort",
+    "special", "split", "sqrt", "sqrt_", "square", "square_", "squeeze", "stack", "std", "std_mean", "stft",
+    "sub", "subtract", "sum", "swapaxes", "swapdims", "t", "take", "take_along_dim", "tan", "tan_", "tanh",
+    "tanh_", "tensor", "tensor_split", "tensordot", "threshold", "threshold_", "tile", "to", "topk", "trace",
+    "transpose", "trapezoid", "trapz", "tril", "tril_indices", "triu", "triu_indices", "trunc", "trunc_",
+    "uint8", "unbind", "unflatten", "unfold", "uniform", "unique", "unique_consecutive", "unravel_index",
+    "unsqueeze", "var", "var_mean", "vdot", "view", "view_as_complex", "view_as_real", "vstack", "where",
+    "xlogy", "xlogy_", "zeros", "zeros_like",
 ]

@@ -22,6 +22,9 @@ from opwire.ops.attention import (
 from opwire.ops.class_loss import (
     nll_loss, cross_entropy,
 )
+from opwire.ops.convolution import (
+    conv1d, conv2d, conv3d, conv_transpose1d, conv_transpose2d,
+)
 from opwire.ops.exponential import (
     sigmoid,
 )
@@ -32,20 +35,35 @@ from opwire.ops.loss import (
     mse_loss, l1_loss, smooth_l1_loss, huber_loss, binary_cross_entropy, binary_cross_entropy_with_logits,
     kl_div,
 )
+from opwire.ops.max_pooling import (
+    max_pool1d, max_pool2d, max_pool3d, adaptive_max_pool1d, adaptive_max_pool2d,
+)
 from opwire.ops.normalisation import (
     batch_norm, instance_norm, group_norm, layer_norm, rms_norm,
 )
 from opwire.ops.piecewise import (
     relu6, hardtanh, hardsigmoid, hardswish, leaky_relu, prelu, hardshrink, softshrink, threshold,
 )
+from opwire.ops.pixels import (
+    pad, unfold, pixel_shuffle, pixel_unshuffle,
+)
+from opwire.ops.pooling import (
+    avg_pool1d, avg_pool2d, avg_pool3d, adaptive_avg_pool1d, adaptive_avg_pool2d,
+)
 from opwire.ops.random import (
     dropout,
+)
+from opwire.ops.resampling import (
+    interpolate,
 )
 from opwire.ops.similarity import (
     normalize, cosine_similarity, pairwise_distance,
 )
 from opwire.ops.trigonometric import (
     tanh,
+)
+from opwire.ops.warping import (
+    grid_sample,
 )
 
 relu_ = _in_place(relu)
@@ -57,12 +75,15 @@ leaky_relu_ = _in_place(leaky_relu)
 threshold_ = _in_place(threshold)
 
 __all__ = [
-    "batch_norm", "bilinear", "binary_cross_entropy", "binary_cross_entropy_with_logits", "celu", "celu_",
-    "cosine_similarity", "cross_entropy", "dropout", "elu", "elu_", "embedding", "gelu", "glu", "group_norm",
-    "hardshrink", "hardsigmoid", "hardswish", "hardtanh", "hardtanh_", "huber_loss", "instance_norm",
-    "kl_div", "l1_loss", "layer_norm", "leaky_relu", "leaky_relu_", "linear", "log_softmax", "logsigmoid",
-    "mish", "mse_loss", "nll_loss", "normalize", "one_hot", "pairwise_distance", "prelu", "relu", "relu6",
-    "relu_", "rms_norm", "scaled_dot_product_attention", "selu", "selu_", "sigmoid", "silu", "smooth_l1_loss",
-    "softmax", "softmin", "softplus", "softshrink", "softsign", "tanh", "tanhshrink", "threshold",
-    "threshold_",
+    "adaptive_avg_pool1d", "adaptive_avg_pool2d", "adaptive_max_pool1d", "adaptive_max_pool2d", "avg_pool1d",
+    "avg_pool2d", "avg_pool3d", "batch_norm", "bilinear", "binary_cross_entropy",
+    "binary_cross_entropy_with_logits", "celu", "celu_", "conv1d", "conv2d", "conv3d", "conv_transpose1d",
+    "conv_transpose2d", "cosine_similarity", "cross_entropy", "dropout", "elu", "elu_", "embedding", "gelu",
+    "glu", "grid_sample", "group_norm", "hardshrink", "hardsigmoid", "hardswish", "hardtanh", "hardtanh_",
+    "huber_loss", "instance_norm", "interpolate", "kl_div", "l1_loss", "layer_norm", "leaky_relu",
+    "leaky_relu_", "linear", "log_softmax", "logsigmoid", "max_pool1d", "max_pool2d", "max_pool3d", "mish",
+    "mse_loss", "nll_loss", "normalize", "one_hot", "pad", "pairwise_distance", "pixel_shuffle",
+    "pixel_unshuffle", "prelu", "relu", "relu6", "relu_", "rms_norm", "scaled_dot_product_attention", "selu",
+    "selu_", "sigmoid", "silu", "smooth_l1_loss", "softmax", "softmin", "softplus", "softshrink", "softsign",
+    "tanh", "tanhshrink", "threshold", "threshold_", "unfold",
 ]

@@ -1,0 +1,74 @@
+"""An image's pixels, moved or repeated without arithmetic."""
+
+from opwire.wire.errors import RefusedError
+from opwire_service.worker import sizes
+from opwire_service.worker.guards import Arguments
+from opwire_service.worker.windows import looping, records_gradient, refuse_vast_windows, sized, slides
+
+
+def _sides(args: Arguments) -> list[tuple[int, int, int]]:
+    """For each padded dimension, from the last: its length, and what goes before and after it."""
+    return list(zip(args["input"].shape[::-1], args["pad"][::2], args["pad"][1::2], strict=False))
+
+
+def _padded(args: Arguments) -> int:
+    shape, sides = args["input"].shape, _sides(args)
+    return sizes.count([*shape[: len(shape) - len(sides)], *map(sum, sides)])
+
+
+def _padding_steps(args: Arguments) -> int:
+    """Torch loops over the other dimensions even if one is cropped to nothing."""
+    if args.get("mode") not in ("reflect", "replicate"):
+        return 0
+    shape, sides = args["input"].shape, _sides(args)
+    return sizes.count([*shape[: len(shape) - len(sides)], *(sum(it) or 1 for it in sides)])
+
+
+def _unfolded(args: Arguments) -> int:
+    axes = slides(args, 2, args["kernel_size"], 1)
+    return sizes.count([*args["input"].shape[:-2], *(it.taps * it.count() for it in axes)])
+
+
+def _guard_pad(args: Arguments) -> None:
+    mode = args.get("mode", "constant")
+    if mode == "constant" or min(args["pad"], default=0) >= 0:
+        return
+    input = args["input"]
+    if (
+        mode == "reflect"
+        and len(args["pad"]) == 6
+        and records_gradient(input)
+        and input.numel()
+        and not _padded(args)
+    ):
+        raise RefusedError("pad crops all of input away, and torch's gradient of that would be stale memory")
+    for length, *ends in _sides(args):
+        left = length + sum(min(it, 0) for it in ends)
+        if mode == "circular" and max(ends) > max(left, 0) and _padded(args):
+            raise RefusedError(
+                f"pad wraps {max(ends)} elements around, but its cropping leaves only {max(left, 0)}; "
+                "torch would fill the rest with stale memory"
+            )
+
+
+def _guard_unfold(args: Arguments) -> None:
+    refuse_vast_windows(slides(args, 2, args["kernel_size"], 1))
+
+
+def _guard_unshuffle(args: Arguments) -> None:
+    input = args["input"]
+    if not input.numel() and input.ndim >= 3 and args["downscale_factor"] > 1 and any(input.shape[-3:]):
+        raise RefusedError("input is empty, and torch would give it back in its own shape, which is wrong")
+
+
+SIZES = {
+    "nn.functional.pad": sized(_padded, _padding_steps),
+    "nn.functional.unfold": sizes.from_numbers(_unfolded),
+}
+USUAL_SIZE = sizes.LIKE_INPUT
+GUARDS = {
+    "nn.functional.pad": _guard_pad,
+    "nn.functional.unfold": _guard_unfold,
+    "nn.functional.pixel_unshuffle": _guard_unshuffle,
+}
+COSTS = {"nn.functional.pad": looping(_padding_steps, "the padding")}
