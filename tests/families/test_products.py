@@ -57,6 +57,7 @@ def test_torchs_ways_to_call(program):
         ("lib.addmv(x(1), x(3, 0), x(0))", RefusedError, "wrong shape"),
         ("lib.addbmm(x(1), x(2**50, 1, 0), x(2**50, 0, 1))", LimitError, "matrices of batch1"),
         ("lib.mm(x(2**20, 0), x(0, 2**20))", LimitError, "max_elements"),
+        ("lib.linalg.vecdot(x(2**40, 0), x(0))", LimitError, "max_elements"),
         ("lib.kron(wide(2**20), wide(2**20))", LimitError, "max_elements"),
         ("lib.linalg.vander(v, N=2**40)", LimitError, "max_elements"),
         ("lib.einsum('ab,cb', *[wide(2**14, 2**20)] * 2)", LimitError, "multiplications"),

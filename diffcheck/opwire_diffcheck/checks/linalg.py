@@ -180,7 +180,7 @@ def trace(input: Array) -> Expected:
 def bases(draw: Draw) -> Iterator[Call]:
     yield Call(draw.laid_out(draw.ordinary(5)))
     yield Call(draw.laid_out(draw.ordinary(2, 3, 4)), N=draw.pick([2, 3, 7]))
-    yield Call(draw.factors(3), N=SHORT)
+    yield Call(draw.factors(LONG)[:3], N=SHORT)  # so near one in size that their powers stay in range
     yield Call(broadcast(draw.tied(7), 2), N=4)
     yield Call(draw.ordinary(*draw.pick([(), (1,), (0,), (0, 2)])), N=3)
 

@@ -44,6 +44,13 @@ def size_of_all_pairs(left: str, right: str) -> Rule:
     return Rule(lambda args: args[left].numel() * args[right].numel())
 
 
+def _vecdot_size(args: Arguments) -> int:
+    """Torch makes all the products before it adds any, unless it has just two vectors."""
+    shape = broadcast_shape([args["x"].shape, args["y"].shape])
+    length = shape.pop(args.get("dim", -1))
+    return math.prod(shape) * max(length, 1) if shape else 1
+
+
 def _vander_size(args: Arguments) -> int:
     x = args["x"]
     return int(x.numel() * args.get("N", x.shape[-1] if x.ndim else 1))
@@ -57,8 +64,7 @@ SIZES = {
     "kron": size_of_all_pairs("input", "other"),
     "cross": sizes.BROADCAST,
     "linalg.cross": sizes.BROADCAST,
-    # Torch makes all the products before it adds any, unless it has just two vectors.
-    "linalg.vecdot": Rule(lambda args: 1 if args["x"].ndim == args["y"].ndim == 1 else sizes.broadcast(args)),
+    "linalg.vecdot": Rule(_vecdot_size),
     "linalg.vander": sizes.from_numbers(_vander_size),
 }
 COSTS = {op: cost_of_product("input", name) for op, name in _SECOND_FACTORS.items()}
