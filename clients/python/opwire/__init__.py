@@ -105,6 +105,9 @@ from opwire.ops.convolution import (
 from opwire.ops.counting import (
     bincount, histc, histogram,
 )
+from opwire.ops.covariance import (
+    cov, corrcoef,
+)
 from opwire.ops.creation import (
     zeros, ones, empty, full, eye, arange, linspace, zeros_like, ones_like, full_like, logspace,
 )
@@ -218,7 +221,7 @@ from opwire.ops.special import (
     erfc, erfinv,
 )
 from opwire.ops.statistics import (
-    var, std, var_mean, std_mean, cov, corrcoef, dist,
+    var, std, var_mean, std_mean, dist,
 )
 from opwire.ops.stft import (
     stft, istft,

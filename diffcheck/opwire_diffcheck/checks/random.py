@@ -1,14 +1,13 @@
 """Random ops: dtype, range and distribution. The engine adds that a seed decides the values."""
 
-import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from scipy.special import ndtr
 
 from opwire_diffcheck.checks.kit.bounds import gamma
 from opwire_diffcheck.checks.kit.check import Call, check
+from opwire_diffcheck.checks.kit.distributions import follows, happens, normal_sample, uniform_sample
 from opwire_diffcheck.checks.kit.draw import SHORT, Draw
 from opwire_diffcheck.checks.kit.dtypes import (
     BOOL,
@@ -31,9 +30,6 @@ from opwire_diffcheck.checks.kit.dtypes import (
 from opwire_diffcheck.checks.kit.expected import Answer, Expected, Property
 from opwire_diffcheck.checks.kit.refusals import Invalid
 from opwire_diffcheck.checks.kit.steps import step_roundoff
-
-FALSE_ALARM_RATE = 1e-12
-"""The chance that one distribution test fails a correct generator."""
 
 _SAMPLE = 20_000
 _SIZES: tuple[Shape, ...] = ((), (2, 0), (3, 5), (SHORT,), (_SAMPLE,))
@@ -128,17 +124,17 @@ def to_drop(draw: Draw) -> Iterator[Call]:
 
 @check(sizes, dtypes=INEXACT)
 def rand(size: Shape, dtype: DType, seed: int) -> Property:
-    return _uniform(0, 1, size, dtype)
+    return uniform_sample(0, 1, size, dtype)
 
 
 @check(real_ranges, dtypes=INEXACT)
 def uniform(low: float, high: float, size: Shape, dtype: DType, seed: int) -> Property:
-    return _uniform(low, high, size, dtype)
+    return uniform_sample(low, high, size, dtype)
 
 
 @check(sizes, dtypes=INEXACT)
 def randn(size: Shape, dtype: DType, seed: int) -> Property:
-    return _normal(0, 1, size, dtype)
+    return normal_sample(0, 1, size, dtype)
 
 
 @check(moments, dtypes=INEXACT)
@@ -147,7 +143,7 @@ def normal(
 ) -> Property:
     if isinstance(mean, np.ndarray):
         size, dtype = mean.shape, mean.dtype
-    return _normal(widen(mean), widen(std), size or (), dtype)
+    return normal_sample(widen(mean), widen(std), size or (), dtype)
 
 
 @check(integer_ranges, dtypes=ORDERED)
@@ -156,7 +152,7 @@ def randint(low: int, high: int, size: Shape, dtype: DType = INT64, seed: int = 
         return (x >= low) & (x < high) & (x % 1 == 0)
 
     def even(x: Array) -> bool:
-        return _follows(x, lambda at: (np.floor(at) + 1 - low) / (high - low), np.linspace(low, high - 1, 64))
+        return follows(x, lambda at: (np.floor(at) + 1 - low) / (high - low), np.linspace(low, high - 1, 64))
 
     return Property(dtype, size, {"range": in_range, "distribution": even})
 
@@ -169,19 +165,19 @@ def bernoulli(input: Array, seed: int) -> Property:
         return ((x == 0) & (chance < 1)) | ((x == 1) & (chance > 0))
 
     def often_enough(x: Array) -> bool:
-        return x.size == 0 or _happens(x, chance.mean())
+        return x.size == 0 or happens(x, chance.mean())
 
     return Property(input.dtype, input.shape, {"range": possible, "distribution": often_enough})
 
 
 @check(models, dtypes=INEXACT)
 def rand_like(input: Array, dtype: DType | None = None, seed: int = 0) -> Property:
-    return _uniform(0, 1, input.shape, dtype or input.dtype)
+    return uniform_sample(0, 1, input.shape, dtype or input.dtype)
 
 
 @check(models, dtypes=INEXACT)
 def randn_like(input: Array, dtype: DType | None = None, seed: int = 0) -> Property:
-    return _normal(0, 1, input.shape, dtype or input.dtype)
+    return normal_sample(0, 1, input.shape, dtype or input.dtype)
 
 
 @check(models_and_ranges, dtypes=ORDERED)
@@ -196,10 +192,10 @@ def randperm(n: int, dtype: DType = INT64, seed: int = 0) -> Property:
 
     # Each pair rises or falls on a fair coin of its own. Hoeffding's bound also holds without replacement.
     def pairs_rise(x: Array) -> bool:
-        return _happens(x[: n - 1 : 2] < x[1::2], 0.5)
+        return happens(x[: n - 1 : 2] < x[1::2], 0.5)
 
     def halves_mix(x: Array) -> bool:
-        return _happens(x[: n // 2] < n // 2, n // 2 / max(n, 1))
+        return happens(x[: n // 2] < n // 2, n // 2 / max(n, 1))
 
     return Property(dtype, (n,), {"range": has_each_once, "order": pairs_rise, "distribution": halves_mix})
 
@@ -226,7 +222,7 @@ def multinomial(input: Array, num_samples: int, replacement: bool = False, seed:
             end, width = (np.take_along_axis(it, taken, 1) for it in (left.cumsum(1), left))
             points.append((end - width * rng.random(taken.shape)) / left.sum(1, keepdims=True))
             np.put_along_axis(left, taken, 0, 1)
-        return _follows(np.array(points), lambda at: at, np.linspace(0, 1, 64), input.dtype)
+        return follows(np.array(points), lambda at: at, np.linspace(0, 1, 64), input.dtype)
 
     return Property(
         INT64, (*input.shape[:-1], num_samples), {"range": possible, "distribution": in_proportion}
@@ -249,7 +245,7 @@ def dropout(input: Array, p: float = 0.5, training: bool = True, seed: int = 0) 
         return (actual == 0) | (np.isnan(actual) & ~np.isfinite(x))
 
     def often_enough(actual: Array) -> bool:
-        return _happens(actual[np.isfinite(x) & (x != 0)] == 0, p)
+        return happens(actual[np.isfinite(x) & (x != 0)] == 0, p)
 
     def is_scaled_or_dropped(actual: Array) -> Any:
         return is_dropped(actual) | (np.abs(actual - kept) <= 2 * error + limits.smallest)
@@ -258,53 +254,6 @@ def dropout(input: Array, p: float = 0.5, training: bool = True, seed: int = 0) 
         return Property(input.dtype, x.shape, {"range": is_scaled_or_dropped, "distribution": often_enough})
     expected = Expected(np.asarray(kept), input.dtype, 0.5 * (p < 1), error)
     return expected.or_any(lambda actual: is_dropped(actual) & often_enough(actual))
-
-
-def _happens(events: Array, chance: float) -> bool:
-    return events.size == 0 or bool(abs(events.mean() - chance) <= _margin(events.size))
-
-
-def _uniform(low: float, high: float, size: Shape, dtype: DType) -> Property:
-    def in_range(x: Array) -> Any:
-        return ((_parts(x) >= low) & (_parts(x) < high)).all(axis=0)
-
-    def even(x: Array) -> bool:
-        return _follows((_parts(x) - low) / (high - low), lambda at: at, np.linspace(0, 1, 64), dtype)
-
-    return Property(dtype, size, {"range": in_range, "distribution": even})
-
-
-def _normal(mean: Array | float, std: Array | float, size: Shape, dtype: DType) -> Property:
-    """The parts of a complex number share its variance."""
-
-    def bell_shaped(x: Array) -> bool:
-        return _follows(
-            _parts(x - mean) / std * (math.sqrt(2) if is_complex(dtype) else 1),
-            ndtr,
-            np.linspace(-3, 3, 64),
-            dtype,
-        )
-
-    return Property(dtype, size, {"range": np.isfinite, "distribution": bell_shaped})
-
-
-def _parts(x: Array) -> Array:
-    return np.stack([x.real, x.imag]) if is_complex(x.dtype) else x[None]
-
-
-def _follows(sample: Array, cdf: Callable[[Array], Any], points: Array, dtype: DType = INT64) -> bool:
-    """Whether the share of the sample up to each point is what `cdf` says."""
-    if sample.size == 0:
-        return True
-    shares = np.searchsorted(np.sort(sample, axis=None), points, side="right") / sample.size
-    # Rounding moves values across a point. The inputs above keep their share under twice the epsilon.
-    rounding = 2 * format_of(dtype).eps if is_inexact(dtype) else 0
-    return bool(np.abs(shares - cdf(points)).max() <= _margin(sample.size) + rounding)
-
-
-def _margin(count: int) -> float:
-    """The Dvoretzky-Kiefer-Wolfowitz bound for a distribution, which is also Hoeffding's for a mean."""
-    return math.sqrt(math.log(2 / FALSE_ALARM_RATE) / (2 * count))
 
 
 INVALID: Invalid = [

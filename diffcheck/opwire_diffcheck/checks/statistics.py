@@ -1,4 +1,4 @@
-"""Variances, covariances and distances."""
+"""Variances and distances."""
 
 import math
 from collections.abc import Iterator
@@ -11,15 +11,12 @@ import numpy as np
 from opwire_diffcheck.checks import reduction
 from opwire_diffcheck.checks.kit.bounds import gamma
 from opwire_diffcheck.checks.kit.check import Call, check
-from opwire_diffcheck.checks.kit.draw import LONG, SHORT, Draw, broadcast, offset, stepped, transposed
+from opwire_diffcheck.checks.kit.draw import LONG, SHORT, Draw, offset, stepped, transposed
 from opwire_diffcheck.checks.kit.dtypes import (
-    FLOAT32,
     INEXACT,
-    NUMBERS,
     Array,
     DType,
     accumulator,
-    floating,
     format_of,
     is_complex,
     is_inexact,
@@ -54,25 +51,6 @@ def hard_spreads(draw: Draw) -> Iterator[Call]:
     yield Call(far_from_zero(draw, 19))
 
 
-def observations(draw: Draw) -> Iterator[Call]:
-    yield Call(draw.ordinary(*draw.pick([(), (2, 1), (2, 0)])))
-    yield Call(offset(draw.ordinary(*draw.pick([(SHORT,), (1, SHORT)]))))
-    yield Call(draw.pick([transposed, stepped])(draw.ordinary(5, 14)))
-    yield Call(broadcast(draw.tied(19), 2))
-    yield Call(draw.ordinary(2, LONG))
-    yield Call(draw.special(6, 5, share=0.1))
-    yield Call(far_from_zero(draw, 3, 19))
-
-
-def weighted(draw: Draw) -> Iterator[Call]:
-    counts = draw.indices(3, 14) + np.arange(14) % 2
-    trust = round_to(draw.rng.uniform(0.5, 2, 14), real_part(floating(draw.dtype)))
-    yield Call(draw.ordinary(3, 14), correction=draw.pick([0, 2, -1]))
-    yield Call(draw.ordinary(3, 14), fweights=counts)
-    yield Call(draw.ordinary(3, 14), aweights=trust)
-    yield Call(draw.ordinary(3, 14), correction=draw.pick([0, 2]), fweights=counts, aweights=trust)
-
-
 def pairs(draw: Draw) -> Iterator[Call]:
     for p in 0, 1, math.inf, -math.inf, draw.pick([3, 2.5]), draw.pick([0.5, -1, -2.5]):
         yield Call(offset(draw.ordinary(SHORT)), draw.ordinary(SHORT), p=p)
@@ -92,7 +70,7 @@ def freedom(count: int, unbiased: bool, correction: float | None) -> float:
     return max(count - (unbiased if correction is None else correction), 0)
 
 
-def _scatter_error(spreads: Array, sizes: Array, count: int, dtype: DType) -> Any:
+def scatter_error(spreads: Array, sizes: Array, count: int, dtype: DType) -> Any:
     """Of a sum of products of deviations. `sizes` multiplies two rows' norms; `spreads` has one centred.
 
     Chan, Golub and LeVeque's bound for updating in one pass, and the square of the mean's own error.
@@ -105,7 +83,7 @@ def _scatter_error(spreads: Array, sizes: Array, count: int, dtype: DType) -> An
     )
 
 
-def _unless_overflowing(expected: Expected, overflows: Any) -> Expected:
+def unless_overflowing(expected: Expected, overflows: Any) -> Expected:
     return expected.or_any(lambda actual: overflows & ~(np.isfinite(actual) & np.isfinite(expected.value)))
 
 
@@ -121,7 +99,7 @@ def var(
     count = int(np.max(add(np.ones(x.shape)), initial=0))
     scatter = add(np.abs(x - x.sum(dim, keepdims=True) / count) ** 2)
     norm = np.hypot.reduce(np.abs(x), dim, keepdims=True, initial=0).reshape(np.shape(scatter))
-    error = _scatter_error(np.sqrt(scatter) * norm, norm**2, count, input.dtype)
+    error = scatter_error(np.sqrt(scatter) * norm, norm**2, count, input.dtype)
     divisor, limits = freedom(count, unbiased, correction), format_of(accumulator(input.dtype))
     overflows = (add(~np.isfinite(x)) == 0) & ~(scatter + error <= limits.max)
     value = np.asarray(scatter / divisor)
@@ -129,7 +107,7 @@ def var(
         value, real_part(input.dtype), 0.5, error / divisor + limits.smallest if divisor else 0.0
     )
     return (
-        _unless_overflowing(expected, overflows)
+        unless_overflowing(expected, overflows)
         if divisor
         else expected.or_any(lambda actual: (overflows | (scatter <= error)) & ~np.isfinite(actual))
     )
@@ -181,59 +159,6 @@ def _with_mean(spread: Any, input: Array, dim: Dims, keepdim: bool) -> Answer:
     return spread, mean
 
 
-def weights_of(count: int, fweights: Array | None, aweights: Array | None) -> tuple[Array, Array]:
-    """Each observation's whole weight, and the part of it that is trust."""
-    counts, trust = (np.ones(count) if it is None else widen(it) for it in (fweights, aweights))
-    return counts * trust, trust
-
-
-@check(observations, weighted, dtypes=NUMBERS)
-def cov(
-    input: Array, correction: int = 1, fweights: Array | None = None, aweights: Array | None = None
-) -> Expected:
-    dtype, x = floating(input.dtype), np.atleast_2d(widen(input)) * 1.0
-    w, trust = weights_of(x.shape[1], fweights, aweights)
-    deviations = x - (x * w).sum(1, keepdims=True) / w.sum()
-    scatter = np.sum((deviations * w)[:, None] * deviations.conj(), 2)
-    lost = correction * (w @ trust) / w.sum()
-    divisor = np.fmax(w.sum() - lost, 0)
-    spread, norm = (np.hypot.reduce(np.abs(it) * np.sqrt(w), 1, initial=0) for it in (deviations, x))
-    mixed = np.outer(spread, norm)
-    error = _scatter_error((mixed + mixed.T) / 2, np.outer(norm, norm), len(w), dtype)
-    if aweights is not None:  # the divisor is then made of sums that round
-        error += np.abs(scatter) * gamma(2 * len(w) + 4, dtype) * (w.sum() + abs(lost)) / divisor
-    limits, is_finite = format_of(accumulator(dtype)), np.isfinite(x).all(1)
-    fits = np.abs(x) @ w <= limits.max
-    overflows = ~(np.outer(fits, fits) & (np.outer(spread, spread) + error <= limits.max))
-    expected = Expected(
-        np.squeeze(scatter / divisor),
-        dtype,
-        0.75 if is_complex(dtype) else 0.5,
-        np.squeeze(error / divisor + limits.smallest),
-    )
-    return _unless_overflowing(expected, np.squeeze(overflows & np.outer(is_finite, is_finite)))
-
-
-@check(observations, dtypes=NUMBERS)
-def corrcoef(input: Array) -> Expected:
-    covariance = cov.reference(input)
-    assert isinstance(covariance, Expected)
-    c, c_error = np.atleast_2d(covariance.value, covariance.error)
-    variances = np.diag(c).real
-    scale, doubt = np.outer(np.sqrt(variances), np.sqrt(variances)), np.diag(c_error) / variances
-    value, doubts = c / scale, np.add.outer(doubt, doubt)
-    error = (c_error / scale + np.abs(value) * doubts / 2) / (1 - doubts) + gamma(
-        6, covariance.dtype
-    ) * np.abs(value)
-    # Rounding decides for a row that is all but constant, and overflow for one that is huge.
-    x = np.atleast_2d(widen(input))
-    is_sound = (doubt < 0.25) & (variances * x.shape[1] < format_of(accumulator(covariance.dtype)).max)
-    is_finite = np.isfinite(x).all(1) & (x.shape[1] > 1)
-    is_open = ~np.outer(is_sound, is_sound) & np.outer(is_finite, is_finite)
-    expected = Expected(np.squeeze(value), covariance.dtype, covariance.ulps, np.squeeze(error))
-    return expected.unspecified(np.squeeze(is_open))
-
-
 @check(pairs, dtypes=INEXACT)
 def dist(input: Array, other: Array, p: float = 2) -> Expected:
     promoted = result_type(input, other)
@@ -262,7 +187,5 @@ def dist(input: Array, other: Array, p: float = 2) -> Expected:
 
 INVALID: Invalid = [
     ("var std var_mean std_mean", no_such_dim),
-    ("cov corrcoef", lambda x: Call(x(2, 3, 4))),
-    ("cov", lambda x: Call(x(2, 3), aweights=np.ones(4, FLOAT32))),
     ("dist", shapes_clash),
 ]

@@ -1,11 +1,9 @@
-"""How values spread, and how they vary together."""
+"""How far values lie from their mean, or from other values."""
 
 from typing import Any
 
 from opwire.ops._op import op
 from opwire.ops.types import Ints, Real, Tensor
-
-_OBSERVATIONS = {"input": [[1.0, 2.0, 4.0], [3.0, 1.0, 0.0]]}
 
 
 def _without_dim(args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any] | None:
@@ -63,21 +61,6 @@ def std_mean(
     correction: Real | None = None,
 ) -> tuple[Tensor, Tensor]:
     """`std` and `mean`, as a pair."""
-
-
-@op(example=_OBSERVATIONS)
-def cov(
-    input: Tensor, *, correction: int = 1, fweights: Tensor | None = None, aweights: Tensor | None = None
-) -> Tensor:
-    """The covariance of each pair of rows. A column is one observation.
-
-    `fweights` says how many times each was seen, and `aweights` how much each is to be trusted.
-    """
-
-
-@op(example=_OBSERVATIONS)
-def corrcoef(input: Tensor) -> Tensor:
-    """Pearson's correlation of each pair of rows."""
 
 
 @op()

@@ -20,10 +20,10 @@ class WritingMethods(TensorBase):
 from opwire.ops import (
     activation as _activation, arithmetic as _arithmetic, bessel as _bessel, bitwise as _bitwise,
     blas as _blas, calculus as _calculus, comparison as _comparison, complex_numbers as _complex_numbers,
-    compound as _compound, contraction as _contraction, counting as _counting, diagonals as _diagonals,
-    distinct as _distinct, divisibility as _divisibility, exponential as _exponential,
-    factorisation as _factorisation, floating_point as _floating_point, gamma as _gamma,
-    grouping as _grouping, indexing as _indexing, joining as _joining, linalg as _linalg,
+    compound as _compound, contraction as _contraction, counting as _counting, covariance as _covariance,
+    diagonals as _diagonals, distinct as _distinct, divisibility as _divisibility,
+    exponential as _exponential, factorisation as _factorisation, floating_point as _floating_point,
+    gamma as _gamma, grouping as _grouping, indexing as _indexing, joining as _joining, linalg as _linalg,
     matching as _matching, matrix_functions as _matrix_functions, piecewise as _piecewise,
     quantiles as _quantiles, random as _random, reduction as _reduction, reordering as _reordering,
     reshaping as _reshaping, rounding as _rounding, scan as _scan, scattering as _scattering,
@@ -172,6 +172,8 @@ class OpMethods(WritingMethods):
     bincount = _counting.bincount
     histc = _counting.histc
     histogram = _counting.histogram
+    cov = _covariance.cov
+    corrcoef = _covariance.corrcoef
     diag = _diagonals.diag
     diag_embed = _diagonals.diag_embed
     diagflat = _diagonals.diagflat
@@ -381,8 +383,6 @@ class OpMethods(WritingMethods):
     erfinv_ = in_place(_special.erfinv)
     var = _statistics.var
     std = _statistics.std
-    cov = _statistics.cov
-    corrcoef = _statistics.corrcoef
     dist = _statistics.dist
     stft = _stft.stft
     istft = _stft.istft

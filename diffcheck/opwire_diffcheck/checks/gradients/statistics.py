@@ -1,4 +1,4 @@
-"""Gradients of variances, covariances and distances."""
+"""Gradients of variances and distances."""
 
 import math
 from collections.abc import Iterator
@@ -20,13 +20,6 @@ from opwire_diffcheck.checks.kit.steps import step_roundoff
 from opwire_diffcheck.checks.reduction import over_several_dims
 
 
-def observations(draw: Draw) -> Iterator[Call]:
-    """Enough of them that no row is all but constant, and no two all but proportional."""
-    yield Call(draw.ordinary(2, 19))
-    yield Call(transposed(draw.ordinary(3, SHORT)))
-    yield Call(draw.ordinary(19))
-
-
 def pairs(draw: Draw) -> Iterator[Call]:
     def apart(*shape: int) -> tuple[Array, Array]:
         """Their differences are exact, and of distinct sizes."""
@@ -41,7 +34,7 @@ def pairs(draw: Draw) -> Iterator[Call]:
     yield Call(np.ones(3, draw.dtype), np.ones(3, draw.dtype))
 
 
-def _steps(stored: float, added: int, dtype: DType) -> float:
+def relative_error(stored: float, added: int, dtype: DType) -> float:
     """The relative error of some steps in the tensor's dtype, and some in a sum."""
     return float(stored * step_roundoff(dtype) + gamma(added, dtype)) * (2 if is_complex(dtype) else 1)
 
@@ -53,8 +46,8 @@ def _of_spread(is_root: bool, call: Call, cotangents: Cotangents) -> list[Expect
     g, g_mean = (0.0 if it is None else lanes.rows_of_output(it) for it in (*cotangents, None)[:2])
     divisor = np.float64(statistics.freedom(count, options.get("unbiased", True), options.get("correction")))
     deviations = x - x.sum(1, keepdims=True) / count
-    mean_error = _steps(1, count, input.dtype) * np.abs(x).sum(1, keepdims=True) / count + smallest
-    scale, relative, kink = 2 * g / divisor, np.array(_steps(6, 0, input.dtype)), np.zeros(())
+    mean_error = relative_error(1, count, input.dtype) * np.abs(x).sum(1, keepdims=True) / count + smallest
+    scale, relative, kink = 2 * g / divisor, np.array(relative_error(6, 0, input.dtype)), np.zeros(())
     if is_root:
         forward = statistics.std.reference(input, **options)
         assert isinstance(forward, Expected)
@@ -64,7 +57,7 @@ def _of_spread(is_root: bool, call: Call, cotangents: Cotangents) -> list[Expect
         relative = relative + np.where(root == 0, 0, (root_error + smallest) / root)
     value = scale * deviations + g_mean / count
     error = np.abs(scale) * (mean_error + relative * (np.abs(deviations) + mean_error)) + kink
-    error = error + _steps(3, 0, input.dtype) * np.abs(g_mean) / count + 2 * smallest
+    error = error + relative_error(3, 0, input.dtype) * np.abs(g_mean) / count + 2 * smallest
     return [within(lanes.tensor(value), lanes.tensor(error), input)]
 
 
@@ -75,46 +68,6 @@ def _spread(forward: Check, is_root: bool) -> Check:
 
 var, var_mean = _spread(statistics.var, is_root=False), _spread(statistics.var_mean, is_root=False)
 std, std_mean = _spread(statistics.std, is_root=True), _spread(statistics.std_mean, is_root=True)
-
-
-def _centred(input: Array, w: Array) -> tuple[Array, Array]:
-    """The deviations, and sizes that also cover what the mean's rounding does to them."""
-    x = np.atleast_2d(widen(input))
-    deviations = x - (x @ w / w.sum())[:, None]
-    return deviations, np.abs(deviations) + (np.abs(x) @ w / w.sum())[:, None]
-
-
-@gradient(statistics.cov, observations, statistics.weighted)
-def cov(
-    g: Array, input: Array, correction: int = 1, fweights: Array | None = None, aweights: Array | None = None
-) -> Answer:
-    w, trust = statistics.weights_of(input.shape[-1], fweights, aweights)
-    (d, reach), by_c = _centred(input, w), np.atleast_2d(widen(g))
-    mean_trust = w @ trust / w.sum()
-    divisor = np.fmax(w.sum() - correction * mean_trust, 0)
-    relative, floor = _steps(8, len(w) + len(d), input.dtype), 4 * format_of(input.dtype).smallest
-    value, size = ((a + a.T) @ b * w / divisor for a, b in ((by_c, d), (np.abs(by_c), reach)))
-    by_input = within(value.reshape(input.shape), (relative * size + floor).reshape(input.shape), input)
-    if aweights is None:
-        return by_input
-    # A weight adds its own observation's products, and changes the divisor.
-    own, own_size = (np.sum(b * (a @ b), 0) for a, b in ((by_c, d), (np.abs(by_c), reach)))
-    growth = 1 - correction * (2 * trust - mean_trust) / w.sum()
-    value = (own - own @ w / divisor * growth) * w / trust / divisor
-    size = (own_size + own_size @ w / divisor * (1 + np.abs(1 - growth))) * w / trust / divisor
-    return by_input, within(value, relative * size + floor, aweights)
-
-
-@gradient(statistics.corrcoef, observations)
-def corrcoef(g: Array, input: Array) -> Expected:
-    """A correlation is the product of two unit vectors, and neither can move along itself."""
-    d, reach = _centred(input, np.ones(input.shape[-1]))
-    norms, by_r = np.linalg.norm(d, axis=1, keepdims=True), np.atleast_2d(widen(g))
-    units, both, sizes = d / norms, by_r + by_r.T, np.abs(by_r) + np.abs(by_r.T)
-    value = (both @ units - np.sum(both * (units @ units.T), 1, keepdims=True) * units) / norms
-    size = (sizes @ (reach / norms) + sizes.sum(1, keepdims=True) * reach / norms) / norms
-    error = _steps(4, d.shape[1] + len(d), input.dtype) * size + 4 * format_of(input.dtype).smallest
-    return within(value.reshape(input.shape), error.reshape(input.shape), input)
 
 
 @gradient(statistics.dist, pairs)
@@ -130,7 +83,7 @@ def dist(g: Array, input: Array, other: Array, p: float = 2) -> Answer:
         norm = np.sum(gaps**p) ** (1 / p)
         slopes = np.where(d == 0, 0, np.sign(d) * (gaps / norm) ** (p - 1))
         # Two powers, whose bases are rounded, a quotient and a product. At a kink, any slope from -1 to 1.
-        error = np.abs(slopes) * _steps(6 + 3 * abs(p - 1), d.size, dtype) * (p != 1)
+        error = np.abs(slopes) * relative_error(6 + 3 * abs(p - 1), d.size, dtype) * (p != 1)
         error = np.where(d == 0, float(p == 1 or norm == 0), error + format_of(dtype).smallest * (p != 1))
     terms, errors = widen(g) * slopes, np.abs(widen(g)) * error
     # A count may as well have no gradient as one of zero.

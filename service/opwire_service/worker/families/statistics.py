@@ -1,11 +1,11 @@
-"""Variances, covariances and distances."""
+"""Variances and distances."""
 
 from typing import Any
 
 import torch
 
 from opwire_service.control import WorkerConfig
-from opwire_service.worker import costs, limits, sizes
+from opwire_service.worker import limits, sizes
 from opwire_service.worker.guards import Arguments
 from opwire_service.worker.kernels import Kernel
 from opwire_service.worker.sizes import Rule
@@ -20,17 +20,6 @@ def _with_dim(spread: Kernel) -> Kernel:
     return kernel
 
 
-def _pairs_of_rows(args: Arguments) -> int:
-    input = args["input"]
-    return int(input.shape[0]) ** 2 if input.ndim == 2 else 1
-
-
-def _covariance_cost(args: Arguments, config: WorkerConfig) -> None:
-    input = args["input"]
-    limits.check_dense_copy(input, "the deviations from the mean", config)
-    costs.check_products(_pairs_of_rows(args) * input.shape[-1], "the covariance", input, config)
-
-
 def _differences(args: Arguments, config: WorkerConfig) -> None:
     count, input = sizes.broadcast(args), args["input"]
     limits.check_elements(count, "the difference", config)
@@ -38,12 +27,6 @@ def _differences(args: Arguments, config: WorkerConfig) -> None:
         limits.check_host_bytes(count * input.element_size(), "the difference", config)
 
 
-def _at_most(args: Arguments) -> int:
-    """A matrix has no more rows than elements, and no covariance more products than their square."""
-    return int(args["input"].numel()) ** 2
-
-
 KERNELS = {name: _with_dim(getattr(torch, name)) for name in ("var", "std", "var_mean", "std_mean")}
 USUAL_SIZE = Rule(sizes.reduced)
-SIZES = dict.fromkeys(("cov", "corrcoef"), Rule(_pairs_of_rows, _at_most))
-COSTS = {"cov": _covariance_cost, "corrcoef": _covariance_cost, "dist": _differences}
+COSTS = {"dist": _differences}
