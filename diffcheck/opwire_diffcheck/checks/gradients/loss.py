@@ -12,11 +12,12 @@ from opwire_diffcheck.checks.kit.composite import (
     left_open,
     log,
     log1p,
+    loosened,
     over,
     total,
     tracked,
 )
-from opwire_diffcheck.checks.kit.dtypes import Array
+from opwire_diffcheck.checks.kit.dtypes import Array, accumulator, format_of
 from opwire_diffcheck.checks.kit.expected import Answer
 from opwire_diffcheck.checks.kit.gradient import gradient
 from opwire_diffcheck.checks.kit.steps import Computed
@@ -115,6 +116,8 @@ def binary_cross_entropy_with_logits(
     x, t = tracked(input, g.dtype), tracked(target, g.dtype)
     weights, lesser = loss.weighted(of_terms(g, input.size, reduction), weight), exp(-abs(x))
     chance = chosen(x.value < 0, lesser, tracked(1, g.dtype)) / (1 + lesser)
+    is_subnormal = chance.value < format_of(accumulator(g.dtype)).tiny  # and so may be flushed
+    chance = loosened(chance, is_subnormal * chance.value)
     if pos_weight is None:
         by_input, by_target = chance - t, -x
     else:
