@@ -37,6 +37,7 @@ def powers(draw: Draw) -> Iterator[Call]:
     for power in 2, 3, draw.pick([1.25, 4.5]):
         starts = np.concatenate([draw.special(SHORT), draw.spread(SHORT), between(draw, -9, 9, SHORT)])
         yield Call(power, gamma.without_long_sums(starts))
+    yield Call(4, transposed(moderate(draw, 3, 5)))
     # Eighths, to which 1 is added exactly.
     yield Call(round_to(draw.indices(40, 3, 1) / 8 + 1.125, draw.dtype), draw.laid_out(moderate(draw, SHORT)))
 
