@@ -122,10 +122,10 @@ def _sensitivity(backward: Any, values: Array, counted: Array) -> Array:
 @check(lambda draw: _with_cuts(draw, "tol", 4.0), dtypes=FACTORABLE, op="linalg.matrix_rank")
 def matrix_rank(
     input: Array, tol: Any = None, hermitian: bool = False, atol: Any = None, rtol: Any = None
-) -> Array:
+) -> Expected:
     values = singular_values(matrices.hermitian_from(input) if hermitian else input)
     cuts = _cuts(input, atol, rtol) if tol is None else (tol, 0)
-    return np.asarray(kept(values, *cuts).sum(-1), INT64)
+    return Expected(np.asarray(kept(values, *cuts).sum(-1)), INT64)
 
 
 @check(lambda draw: _with_cuts(draw, "rcond", 0.125), dtypes=FACTORABLE, op="linalg.pinv")
