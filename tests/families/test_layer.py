@@ -9,6 +9,7 @@ import torch
 import opwire
 from opwire import LimitError, RefusedError
 from opwire_diffcheck.engine.registry import built_in_checks
+from opwire_service.worker.kernels import kernel_for
 from twins import assert_same_under_both, assert_twins
 
 F = opwire.nn.functional
@@ -111,6 +112,8 @@ def test_a_bad_position_leaves_every_row_as_it_was():
         ("F.one_hot(labels, 10**12)", LimitError, "max_elements"),
         ("F.embedding(labels[0].expand(2**20), one.expand(1, 2**20))", LimitError, "max_elements"),
         ("F.mse_loss(one.expand(2**20, 1), one.expand(2**20))", LimitError, "max_elements"),
+        ("F.pairwise_distance(lib.ones(2**40, 0), one)", LimitError, "max_elements"),
+        ("F.cross_entropy(*[lib.ones(2**40, 0)] * 2, reduction='none')", LimitError, "max_elements"),
         ("F.linear(one.expand(2**14, 2**20), one.expand(2**14, 2**20))", LimitError, "multiplications"),
         ("F.bilinear(one, one, one.expand(2**25, 1, 1))", LimitError, "a pass for each row"),
         ("attend(*[one.expand(1, 1, 2**22, 1)] * 3)", LimitError, "multiplications"),
@@ -149,6 +152,13 @@ def test_labels_that_change_unseen_do_not_crash_the_backward_pass(program, gradi
     names["labels"].data.fill_(10**9)
     output.sum().backward()
     assert names["x"].grad.tolist() == gradient
+
+
+@pytest.mark.parametrize("name", ["mse_loss", "smooth_l1_loss"])
+def test_a_reduced_loss_keeps_no_unwritten_memory_behind_it(name):
+    kernel = kernel_for(opwire.ops.catalogue()[f"nn.functional.{name}"])
+    loss = kernel(torch.ones(100), torch.zeros(100))
+    assert loss.untyped_storage().nbytes() == loss.element_size()
 
 
 LOG_3 = math.log(3)

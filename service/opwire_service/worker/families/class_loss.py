@@ -24,6 +24,13 @@ def _with_own_labels(loss: Kernel) -> Kernel:
     return kernel
 
 
+def _logits_or_samples(args: Arguments) -> int:
+    """An unreduced loss has an element for each sample, even if there are no classes."""
+    input = args["input"]
+    is_unreduced = args.get("reduction") == "none" or args.get("reduce") is False
+    return int(input.numel() or is_unreduced * sizes.resized(input, 1, 1))
+
+
 def _no_such_class(args: Arguments) -> str | None:
     shape, target = args["input"].shape, args["target"]
     if not shape or getattr(target, "dtype", None) not in _LABEL_DTYPES:
@@ -36,5 +43,8 @@ KERNELS: dict[str, Kernel] = {
     "nn.functional.nll_loss": _with_own_labels(functional.nll_loss),
     "nn.functional.cross_entropy": _with_own_labels(functional.cross_entropy),
 }
-SIZES = {"nn.functional.nll_loss": sizes.like("target"), "nn.functional.cross_entropy": sizes.LIKE_INPUT}
+SIZES = {
+    "nn.functional.nll_loss": sizes.like("target"),
+    "nn.functional.cross_entropy": sizes.Rule(_logits_or_samples),
+}
 BAD_VALUES: dict[str, bounds.BadValue] = dict.fromkeys(KERNELS, (_no_such_class, IndexError))

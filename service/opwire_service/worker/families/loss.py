@@ -1,7 +1,28 @@
 """Losses with a term for each element. Torch lays out all the terms before it reduces them."""
 
-from opwire_service.worker import bounds, sizes
+from typing import Any
 
+import torch
+from torch.nn import functional
+
+from opwire_service.worker import bounds, sizes
+from opwire_service.worker.kernels import Kernel
+
+
+def _in_a_buffer_of_its_own(loss: Kernel) -> Kernel:
+    """Torch leaves a reduced loss at the start of a buffer for all the terms, whose rest nobody wrote."""
+
+    def kernel(input: torch.Tensor, target: torch.Tensor, **options: Any) -> Any:
+        result = loss(input, target, **options)
+        return result if result.ndim else result.clone()
+
+    return kernel
+
+
+KERNELS: dict[str, Kernel] = {
+    "nn.functional.mse_loss": _in_a_buffer_of_its_own(functional.mse_loss),
+    "nn.functional.smooth_l1_loss": _in_a_buffer_of_its_own(functional.smooth_l1_loss),
+}
 USUAL_SIZE = sizes.BROADCAST
 BAD_VALUES: dict[str, bounds.BadValue] = {
     "nn.functional.binary_cross_entropy": (

@@ -1,5 +1,23 @@
-"""Directions of vectors, and how near two vectors are. Each op lays out its broadcast operands in full."""
+"""Directions of vectors, and how near two vectors are."""
+
+import math
 
 from opwire_service.worker import sizes
+from opwire_service.worker.guards import Arguments
+from opwire_service.worker.sizes import Rule
+from opwire_service.worker.tensors import broadcast_shape
 
-USUAL_SIZE = sizes.BROADCAST
+
+def _elements_or_lengths(args: Arguments, operands: tuple[str, ...], usual_dim: int) -> int:
+    """Torch lays out the broadcast operands in full, and a length for each vector, even an empty one."""
+    shape = broadcast_shape(args[name].shape for name in operands) or [1]
+    for dim in sizes.listed(args.get("dim", usual_dim)):
+        shape[dim] = max(shape[dim], 1)
+    return math.prod(shape)
+
+
+SIZES = {
+    "nn.functional.normalize": Rule(lambda args: _elements_or_lengths(args, ("input",), 1)),
+    "nn.functional.cosine_similarity": Rule(lambda args: _elements_or_lengths(args, ("x1", "x2"), 1)),
+    "nn.functional.pairwise_distance": Rule(lambda args: _elements_or_lengths(args, ("x1", "x2"), -1)),
+}
