@@ -161,14 +161,14 @@ from opwire.ops.matrix_functions import (
 from opwire.ops.normalisation import (
     group_norm, layer_norm, rms_norm,
 )
-from opwire.ops.norms import (
-    cdist,
-)
 from opwire.ops.piecewise import (
     prelu, hardshrink, threshold,
 )
 from opwire.ops.pixels import (
     pixel_shuffle, pixel_unshuffle,
+)
+from opwire.ops.point_sets import (
+    cdist,
 )
 from opwire.ops.pooling import (
     avg_pool1d, adaptive_avg_pool1d,

@@ -1,4 +1,4 @@
-"""The sizes of vectors and matrices, and of the gaps between points."""
+"""The sizes of vectors and matrices."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -14,12 +14,10 @@ from opwire_diffcheck.checks.kit.draw import LONG, SHORT, Draw, broadcast, offse
 from opwire_diffcheck.checks.kit.dtypes import (
     COMPLEX128,
     FLOAT64,
-    FLOATS,
     INEXACT,
     Array,
     DType,
     accumulator,
-    format_of,
     is_complex,
     real_part,
     widen,
@@ -35,7 +33,6 @@ from opwire_diffcheck.checks.kit.perturbation import (
     singular_values,
 )
 from opwire_diffcheck.checks.kit.refusals import Invalid
-from opwire_diffcheck.checks.kit.steps import step_roundoff
 
 Order = float | str
 Dims = int | Sequence[int] | None
@@ -43,8 +40,6 @@ Dims = int | Sequence[int] | None
 VECTOR_ORDERS = (2, 1, 0, math.inf, -math.inf, 3, 0.5, -1.5)
 BY_SUMS: tuple[Order, ...] = ("fro", 1, -1, math.inf, -math.inf)
 BY_SINGULAR_VALUES: tuple[Order, ...] = ("nuc", 2, -2)
-ALWAYS_BY_PRODUCT, NEVER_BY_PRODUCT = "use_mm_for_euclid_dist", "donot_use_mm_for_euclid_dist"
-_MOST_ROWS_WITHOUT_PRODUCT = 25
 _FUNCTION = 2 * ELEMENTARY_ULPS
 """The roundings in a power or a modulus."""
 
@@ -113,33 +108,6 @@ def conditioned(draw: Draw) -> Iterator[Call]:
     yield Call(np.zeros((2, 2), draw.dtype), p=draw.pick([2, "nuc", 1]))
 
 
-def point_sets(draw: Draw) -> Iterator[Call]:
-    """Torch has the 16-bit types only where it takes a matrix product."""
-
-    def points(*shape: int) -> Array:
-        return draw.laid_out(draw.ordinary(*shape))
-
-    many = _MOST_ROWS_WITHOUT_PRODUCT + 1
-    yield Call(points(many, 5), points(3, 5))
-    yield Call(points(2, 1, 3, 4), points(3, 5, 4), compute_mode=ALWAYS_BY_PRODUCT)
-    yield Call(*[points(many, 3)] * 2)
-    if draw.dtype not in FACTORABLE:
-        return
-    for p in (2, 1, 0, math.inf, 3, 0.5):
-        yield Call(points(2, 1, 3, SHORT), points(2, 4, SHORT), p=p)
-        yield Call(draw.tied(4, 3), broadcast(draw.tied(3), 2), p=p)
-        spoiled = draw.ordinary(3, 9)
-        spoiled[np.arange(2), draw.indices(9, 2)] = math.inf, math.nan
-        yield Call(spoiled, points(2, 9), p=p)
-    for left, right in [((0, 3), (2, 3)), ((2, 0), (3, 0)), ((0, 2, 3), (1, 4, 3)), ((1, 1), (1, 1))]:
-        yield Call(points(*left), points(*right))
-    # Near each other and far from the origin, where a matrix product would lose every digit.
-    yield Call(points(many, 3) + 4096, points(2, 3) + 4096, compute_mode=NEVER_BY_PRODUCT)
-    yield Call(points(many - 1, 3) + 4096, points(2, 3) + 4096)
-    for scale in matrices.extreme_scales(draw):
-        yield Call(stored(draw, scale * general(draw, 2, 3)), stored(draw, scale * general(draw, 3, 3)))
-
-
 def axes_of(dim: Dims) -> tuple[int, ...] | None:
     return None if dim is None else tuple(np.atleast_1d(dim).tolist())
 
@@ -171,7 +139,7 @@ def p_norm_error(value: Array, p: float, count: int, dtype: DType) -> Array:
     return np.asarray(gamma(steps, dtype))
 
 
-def _norm(value: Array, error: Any, dtype: DType) -> Expected:
+def norm_within(value: Array, error: Any, dtype: DType) -> Expected:
     return Expected(value, real_part(dtype), 0.5, np.where(np.isfinite(value), error, 0))
 
 
@@ -183,7 +151,9 @@ def _reduced(expected: Expected, axes: tuple[int, ...] | None, keepdim: bool) ->
 
 def _of_vectors(input: Array, ord: float, axes: tuple[int, ...] | None, dtype: DType) -> Expected:
     value = p_norm(widen(input), ord, axes)
-    return _norm(value, value * p_norm_error(value, ord, input.size // max(value.size, 1), dtype), dtype)
+    return norm_within(
+        value, value * p_norm_error(value, ord, input.size // max(value.size, 1), dtype), dtype
+    )
 
 
 def of_matrices(values: Array, ord: Order, axes: tuple[int, ...] = (-2, -1)) -> Array:
@@ -203,10 +173,10 @@ def _of_matrices(input: Array, ord: Order, axes: tuple[int, ...], dtype: DType) 
         return _of_vectors(input, 2, axes, dtype)
     value, shape = of_matrices(widen(input), ord, axes), [input.shape[axis] for axis in axes]
     if ord not in BY_SINGULAR_VALUES:
-        return _norm(value, value * p_norm_error(value, 1, shape[ord not in (1, -1)], dtype), dtype)
+        return norm_within(value, value * p_norm_error(value, 1, shape[ord not in (1, -1)], dtype), dtype)
     # No singular value moves further than the matrix does.
     each = iterative_error(np.empty(shape, dtype)) * of_matrices(widen(input), 2, axes)
-    return _norm(value, each * (min(shape) if ord == "nuc" else 1), dtype)
+    return norm_within(value, each * (min(shape) if ord == "nuc" else 1), dtype)
 
 
 @check(vectors, dtypes=INEXACT, op="linalg.vector_norm")
@@ -270,37 +240,10 @@ def cond(input: Array, p: Order = 2) -> Expected:
     return near(value, error + 2 * iterative_error(input) * value, real)
 
 
-def gaps(x1: Array, x2: Array) -> Array:
-    return np.asarray(widen(x1)[..., :, None, :] - widen(x2)[..., None, :, :])
-
-
-def squares_error(x1: Array, x2: Array, p: float, compute_mode: str | None) -> Array:
-    """What a matrix product loses of the squared distance: |x|² - 2xy + |y|² cancels. Zero without one."""
-    many = max(x1.shape[-2], x2.shape[-2]) > _MOST_ROWS_WITHOUT_PRODUCT
-    if p != 2 or not (compute_mode == ALWAYS_BY_PRODUCT or (many and compute_mode != NEVER_BY_PRODUCT)):
-        return np.zeros(())
-    # The squares, their sums and the whole may each be stored.
-    relative = gamma(2 * x1.shape[-1] + 2, x1.dtype) + 3 * step_roundoff(x1.dtype)
-    underflow = (2 * x1.shape[-1] + 1) * format_of(x1.dtype).smallest
-    return np.asarray(relative * (gaps(np.abs(x1), -np.abs(x2)) ** 2).sum(-1) + underflow)
-
-
-@check(point_sets, dtypes=FLOATS)
-def cdist(x1: Array, x2: Array, p: float = 2, compute_mode: str | None = None) -> Expected:
-    differences = gaps(x1, x2)
-    value = p_norm(differences, p, (-1,))[..., 0]
-    error = value * (p_norm_error(value, p, x1.shape[-1], x1.dtype) + gamma(p != 0, x1.dtype))
-    lost = squares_error(x1, x2, p, compute_mode)
-    expected = _norm(value, error + np.fmin(np.sqrt(lost), lost / value), x1.dtype)
-    # Whether NaN counts as a difference is open.
-    return expected.or_any(lambda actual: (p == 0) & np.isnan(differences).any(-1) & np.isnan(actual))
-
-
 INVALID: Invalid = [
     ("linalg.vector_norm linalg.norm", lambda x: Call(x(2, 3), dim=2)),
     ("linalg.matrix_norm linalg.cond", lambda x: Call(x(3))),
     ("linalg.matrix_norm linalg.norm", lambda x: Call(x(2, 3), ord=3)),
     ("linalg.matrix_norm", lambda x: Call(x(2, 3), dim=(0, -2))),
     ("linalg.cond", lambda x: Call(x(2, 3), p=1)),
-    ("cdist", lambda x: Call(x(2, 3), x(2, 4))),
 ]
