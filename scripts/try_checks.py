@@ -12,6 +12,7 @@ import time
 import warnings
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import msgspec
@@ -26,7 +27,7 @@ from opwire_diffcheck.checks.kit.check import Form
 from opwire_diffcheck.checks.kit.dtypes import ALL, INEXACT, round_to
 from opwire_diffcheck.engine.judge import Failure, judge
 from opwire_diffcheck.engine.known import torch_defects
-from opwire_diffcheck.engine.plan import make_plan
+from opwire_diffcheck.engine.plan import Suite, make_plan
 from opwire_diffcheck.engine.registry import built_in_checks
 from opwire_diffcheck.layout import buffer_of, misalignment
 from opwire_diffcheck.records import Verdict
@@ -142,10 +143,10 @@ def brief(failure: Failure) -> str:
     return f"{it.form}({given}) output {it.output or 0} {where} {' '.join(results)} {it.detail or ''}"[:700]
 
 
-def try_op(check: Check, target: Target, seeds: range, dtypes: list[str]) -> bool:
+def try_op(check: Check, target: Target, seeds: range, dtypes: list[str], suite: Suite) -> bool:
     started, cases, new, known = time.process_time(), 0, Counter[str](), set()
     for seed in seeds:
-        plan = make_plan({check.op: check}, seed=seed)
+        plan = replace(make_plan({check.op: check}, seed=seed), suite=suite)
         for each, dtype in (cell for cell in plan.cells if not dtypes or cell[1].name in dtypes):
             for call in plan.cases(each, dtype):
                 cases += 1
@@ -170,15 +171,18 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=1)
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--dtypes", type=lambda text: text.split(","), default=[])
+    parser.add_argument("--threads", type=int, default=2, help="torch picks some kernels by their number")
+    parser.add_argument("--thorough", action="store_true", help="with the full suite's large cases")
     options = parser.parse_args()
     warnings.simplefilter("ignore")
-    torch.set_num_threads(1)
+    torch.set_num_threads(options.threads)
     checks, target = built_in_checks().values(), Kernels()
     if unknown := set(options.names) - {name for it in checks for name in (it.op, it.family)}:
         parser.error(f"no check or family is called {', '.join(unknown)}")
     chosen = [it for it in checks if not options.names or {it.op, it.family} & set(options.names)]
     seeds = range(options.first_seed, options.first_seed + options.seeds)
-    sys.exit([try_op(check, target, seeds, options.dtypes) for check in chosen].count(False) > 0)
+    suite = Suite("trial", 1, options.thorough)
+    sys.exit([try_op(check, target, seeds, options.dtypes, suite) for check in chosen].count(False) > 0)
 
 
 if __name__ == "__main__":

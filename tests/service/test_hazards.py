@@ -197,3 +197,11 @@ def test_the_hunt_for_more_finds_nothing():
     )
     assert hunt.returncode == 0, hunt.stdout + hunt.stderr
     assert "'ran'" in hunt.stdout
+
+
+def test_a_saved_tensor_that_has_shrunk_is_not_read():
+    x, mean, variance = opwire.ones(4, 500, requires_grad=True), opwire.zeros(500), opwire.ones(500)
+    normalised = opwire.nn.functional.batch_norm(x, mean, variance)
+    variance.data = opwire.ones(1)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        normalised.sum().backward()

@@ -13,6 +13,7 @@ from opwire_diffcheck.records import Example, Finding, Verdict
 from opwire_diffcheck.reports.report import Report, describe_call, printable
 
 _MOST_LISTED = 20
+_MOST_KNOWN = 15
 _MOST_NAMED = 4
 _SECONDS_BETWEEN_FRAMES = 0.1
 
@@ -79,11 +80,14 @@ def _print_known(console: Console, findings: list[Finding]) -> None:
         ops_by_summary[finding.summary][finding.op + " (gradient)" * (finding.aspect == "gradient")] = None
     if findings:
         console.print("Known findings", style="bold")
-        for summary, ops in ops_by_summary.items():
+        widest = sorted(ops_by_summary.items(), key=lambda pair: -len(pair[1]))[:_MOST_KNOWN]
+        for summary, ops in widest:
             names = [*ops][:_MOST_NAMED] + (
                 [f"{len(ops) - _MOST_NAMED} more"] if len(ops) > _MOST_NAMED else []
             )
             console.print(Text.assemble("  ", (", ".join(names), "yellow"), f": {summary}"))
+        if more := len(ops_by_summary) - len(widest):
+            console.print(f"  ... and {more} more kinds; see them with --json or `opwire dashboard`")
         console.print()
 
 

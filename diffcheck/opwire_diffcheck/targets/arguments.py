@@ -26,16 +26,16 @@ def gradients_in(answer: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) ->
     judged for its number of outputs.
     """
     arguments, entries = [*args, *kwargs.values()], list(leaves(answer))
-    tensors = [it for it in leaves(arguments) if _is_float_tensor(it)]
+    tensors = [it for it in leaves(arguments) if is_float_tensor(it)]
     given = [entry for entry in entries if entry is not None]
     if len(given) == len(tensors):
         return given
     for places in tensors, arguments, args, list(leaves(arguments)):
-        if len(places) == len(entries) and sum(map(_is_float_tensor, places)) == len(tensors):
-            pairs = [pair for pair in zip(places, entries, strict=True) if _is_float_tensor(pair[0])]
+        if len(places) == len(entries) and sum(map(is_float_tensor, places)) == len(tensors):
+            pairs = [pair for pair in zip(places, entries, strict=True) if is_float_tensor(pair[0])]
             return [np.zeros_like(tensor) if entry is None else entry for tensor, entry in pairs]
     return given
 
 
-def _is_float_tensor(value: Any) -> bool:
+def is_float_tensor(value: Any) -> bool:
     return isinstance(value, np.ndarray) and value.dtype.name.startswith(("float", "bfloat", "complex"))

@@ -124,7 +124,8 @@ class OwnServerTarget(ServerTarget):
                 "--stop-with-stdin",
             ],
             stdin=subprocess.PIPE,  # closes if this process is killed, which stops the server
-            env={**inherited, "OPWIRE_TOKEN": token},
+            # The check keeps every core busy, so a thread that spins only takes from it.
+            env={"OMP_WAIT_POLICY": "PASSIVE", **inherited, "OPWIRE_TOKEN": token},
             stdout=subprocess.PIPE,
             stderr=self._log,
             text=True,

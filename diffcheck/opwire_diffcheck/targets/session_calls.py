@@ -9,7 +9,9 @@ from numpy.typing import NDArray
 
 import opwire
 from opwire.ops import catalogue
-from opwire_diffcheck.layout import buffer_of, misalignment, strided
+from opwire.wire.arrays import Array
+from opwire_diffcheck.layout import buffer_of, misalignment
+from opwire_diffcheck.targets.arguments import is_float_tensor
 from opwire_diffcheck.targets.protocol import Returned
 
 # The chunks of a sweep; the op's other cases show whether it leaves its input alone.
@@ -22,9 +24,10 @@ def run_in_session(
     session: opwire.Session, op: str, args: Sequence[Any], kwargs: Mapping[str, Any]
 ) -> Returned:
     uploads: Uploads = {}
-    args, kwargs = _remote((args, kwargs), session, uploads)
+    if op != "vjp":
+        args, kwargs = _remote((args, kwargs), session, uploads)
     if op == "vjp":
-        outputs = _gradients(session, *args)
+        outputs = _gradients(session, uploads, *args)
     elif op.startswith("__"):
         outputs = [getattr(args[0], op)(args[1])]
     else:
@@ -44,6 +47,7 @@ def run_in_session(
 
 def _gradients(
     session: opwire.Session,
+    uploads: Uploads,
     op: str,
     args: Sequence[Any],
     kwargs: Mapping[str, Any],
@@ -57,18 +61,23 @@ def _gradients(
         """Each place gets a leaf of its own, even where one tensor stands in two."""
         if isinstance(value, list | tuple):
             return type(value)(as_leaf(name, item) for item in value)
-        if isinstance(value, opwire.Tensor) and (value.is_floating_point() or value.is_complex()):
-            leaves.append(value.detach().requires_grad_())
-            # A constant's leaf goes unused, and so gets zeros.
-            return value if name in constants else leaves[-1]
-        return value
+        if is_float_tensor(value):
+            leaves.append(leaf := upload(value, session, requires_grad=True))
+            if name not in constants:  # a constant's leaf goes unused, and so gets zeros
+                uploads[id(leaf)] = value, leaf
+                return leaf
+        return _remote(value, session, uploads)
 
     args = [as_leaf(*pair) for pair in zip_longest(names[: len(args)], args)]
     kwargs = {name: as_leaf(name, value) for name, value in kwargs.items()}
     if op == "setitem":  # autograd allows no write into a leaf
         args = [args[0].clone(), *args[1:]]
     results = _tensors_in(session.call(op, *args, **kwargs))
-    pairs = [pair for pair in zip(results, cotangents, strict=True) if pair[1] is not None]
+    pairs = [
+        pair
+        for pair in zip(results, _remote(cotangents, session, uploads), strict=True)
+        if pair[1] is not None
+    ]
     outputs, weights = zip(*pairs, strict=True)
     return list(opwire.autograd.grad(outputs, leaves, weights, materialize_grads=True))
 
@@ -90,9 +99,14 @@ def _remote(value: Any, session: opwire.Session, uploads: Uploads) -> Any:
     return value
 
 
-def upload(array: NDArray[Any], session: opwire.Session) -> opwire.Tensor:
-    if not (skipped := misalignment(array)):
-        return session.from_numpy(array)
-    # Uploads are aligned. Of two overlapping copies, the second starts where the array does.
-    pair = strided(buffer_of(array), (2, *array.shape), (skipped * array.itemsize, *array.strides))
-    return session.from_numpy(pair)[1]
+def upload(array: NDArray[Any], session: opwire.Session, requires_grad: bool = False) -> opwire.Tensor:
+    """As far from an aligned address as the array is, and with no wait."""
+    if skipped := misalignment(array):
+        whole, strides = (
+            Array.from_numpy(buffer_of(array)),
+            [step // array.itemsize for step in array.strides],
+        )
+        value = Array(whole.dtype, array.shape, whole.buffer, strides, skipped)
+    else:
+        value = Array.from_numpy(array)
+    return session._executor.upload(value, requires_grad=requires_grad)

@@ -56,10 +56,10 @@ def upload(
         dtype, device = as_dtype(meta.dtype), runner.place(meta.device)
         limits.check_upload(meta.shape, command.size * (device.type == "cpu"), runner.config)
         check_shape(meta.shape)
-        check_layout(meta.shape, meta.strides, 0, command.size // dtype.itemsize)
-        return tensors.lay_out(
-            transfers.receive(command.size, device, take_checked), dtype, meta.shape, meta.strides, 0
-        )
+        check_layout(meta.shape, meta.strides, command.offset, command.size // dtype.itemsize)
+        buffer = transfers.receive(command.size, device, take_checked)
+        tensor = tensors.lay_out(buffer, dtype, meta.shape, meta.strides, command.offset)
+        return tensor.requires_grad_() if meta.requires_grad else tensor
     except StreamError:
         raise
     except Exception:

@@ -122,15 +122,15 @@ class Executor:
     def inspect(self, tensor: TensorState, what: Any, print_options: dict[str, Any] | None = None) -> Any:
         return self.ask(messages.Inspect(tensor._id, what, print_options or {}))
 
-    def upload(self, array: Array, device: str | None = None) -> Tensor:
-        meta = Meta(array.dtype.name, array.shape, array.strides, device or self.hello.device)
+    def upload(self, array: Array, *, requires_grad: bool = False) -> Tensor:
+        meta = Meta(array.dtype.name, array.shape, array.strides, self.hello.device, requires_grad)
         size = len(array.buffer)
         inline = bytes(array.buffer) if size <= messages.PIECE_BYTES else None
         with self.lock:
             self._catch_up()
             # Made first, so that it is freed if the upload is interrupted.
             tensor = Tensor._held_by(self, self._take_handles(1), meta)
-            upload = messages.Upload(*self.queue.trace(), tensor._id, meta, size, inline)
+            upload = messages.Upload(*self.queue.trace(), tensor._id, meta, size, inline, array.offset)
             if inline is None:
                 self.queue.put_bulk(upload, array.buffer)
             else:

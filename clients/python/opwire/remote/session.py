@@ -1,6 +1,7 @@
 """Sessions, and the default one that calls without a tensor go to."""
 
 import atexit
+import functools
 import os
 import sys
 import threading
@@ -65,7 +66,7 @@ class Session:
         """The server's versions, devices, settings and limits, as `/v1/info` gives them."""
         return self._executor.hello.info
 
-    @property
+    @functools.cached_property
     def ops(self) -> frozenset[str]:
         """The names of the server's ops."""
         return frozenset(self._executor.hello.ops)

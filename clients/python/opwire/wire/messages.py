@@ -109,6 +109,8 @@ class Upload(Traced):
     meta: Meta
     size: int
     data: bytes | None
+    # Of the first element, in elements.
+    offset: int = 0
 
 
 class Seed(Traced):

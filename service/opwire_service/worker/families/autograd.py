@@ -18,7 +18,10 @@ def _set_grad(input: torch.Tensor, grad: torch.Tensor | None = None) -> torch.Te
 
 
 def _set_data(input: torch.Tensor, data: torch.Tensor) -> torch.Tensor:
+    shrinks = isinstance(data, torch.Tensor) and data.numel() < input.numel()
     input.data = data
+    if shrinks:  # a backward pass that saved it would read past its end, and now raises as after any write
+        torch.autograd.graph.increment_version(input)
     return input
 
 
