@@ -7,7 +7,7 @@ from opwire_diffcheck.store import DEFAULT_URL, Run, Store
 
 DTYPES = ("float16", "bfloat16", "float32", "float64")
 # Elsewhere results are exact, or sums, whose error in ULP is unbounded when terms cancel.
-FAMILIES = ("exponential", "trigonometric")
+FAMILIES = ("exponential", "trigonometric", "special", "gamma", "bessel")
 OTHER_OPS = ("pow", "prod", "cumprod", "softmax")
 
 
@@ -31,14 +31,16 @@ def defects(store: Store, run: Run) -> str:
             groups[finding.aspect != "values", finding.cause, finding.summary].append(finding)
     rows = []
     for (is_gradient, cause, summary), findings in sorted(groups.items()):
-        ops = ", ".join(f"`{op}`" for op in sorted({finding.op for finding in findings}))
+        names = sorted({finding.op.removeprefix("nn.functional.") for finding in findings})
+        ops = ", ".join(f"`{op}`" for op in names)
         cases = sum(finding.cases for finding in findings)
         rows.append(
             f"| `{cause}` | {'Gradient' if is_gradient else 'Value'} | {summary} | {ops} | {cases:,} |"
         )
     return f"""## Defects
 
-[Values](diffcheck.md#known-findings) and [gradients](gradients.md#torchs-defects) have an example of each.
+[`torch_defects/`](../diffcheck/opwire_diffcheck/torch_defects) gives the reason for each, and
+[`tests/sightings/`](../tests/sightings) a small call.
 
 | Cause | Of | What happens | Ops | Cases |
 |---|---|---|---|--:|
