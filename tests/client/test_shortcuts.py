@@ -194,3 +194,26 @@ def test_more_templates_than_the_worker_keeps_cost_no_wait_and_no_wrong_value(se
     parts = [x[start : start + 1] for place in range(len(x)) for start in (place, place // 2)]
     assert session.round_trips == waits
     assert opwire.cat(parts).tolist() == [start for place in range(len(x)) for start in (place, place // 2)]
+
+
+def test_ctrl_c_in_another_thread_gives_no_two_templates_one_slot(session, monkeypatch):
+    x, y, executor = opwire.zeros(1), opwire.ones(1), session._executor
+    for alpha in range(5):
+        opwire.add(x, y, alpha=alpha)
+    make_room_for = executor.queue.make_room_for
+    with monkeypatch.context() as patched:  # the doubt comes between taking a slot and noting it
+        patched.setattr(executor.queue, "make_room_for", lambda it: executor.doubt() or make_room_for(it))
+        opwire.add(x, y, alpha=100)
+    alphas = [*range(10, 20), 100]
+    assert [opwire.add(x, y, alpha=alpha).item() for alpha in alphas] == alphas
+
+
+def test_an_integer_that_a_tensor_may_stand_for_is_part_of_the_kind(session):
+    def program(lib):
+        x = lib.eye(2)
+        return [
+            (lib.tensordot(x, x, n), x.repeat_interleave(n), x.tensor_split(n), x.narrow(0, n, 0))
+            for n in (1, 2)
+        ]
+
+    assert_same_under_both(program, runs=3)

@@ -57,6 +57,8 @@ def run(server_url, tmp_path, monkeypatch, capsys):
         ("sub both.safetensors alpha=2", "int64", [3]),
         ("sub input=10 model.npz:a", "int64", [9, 8]),
         ("add [1,nan] -inf", "float32", ["-Infinity", "NaN"]),
+        ("block_diag [[1,2],[3,4]]", "int64", [[1, 2], [3, 4]]),
+        ("block_diag tensors=[[1],[2]]", "int64", [[1, 0], [0, 2]]),
         ("copysign [1] -0.0", "float32", [-1]),
         ("div [7] -2 rounding_mode=floor", "int64", [-4]),
         ("cat model.npz:b model.npz:a [9]", "int64", [5, 7, 1, 2, 9]),

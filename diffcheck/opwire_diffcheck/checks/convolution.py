@@ -11,8 +11,18 @@ import numpy as np
 from opwire_diffcheck.checks.kit.bounds import Definition, beyond_finite, summed
 from opwire_diffcheck.checks.kit.check import Call, check
 from opwire_diffcheck.checks.kit.draw import Draw
-from opwire_diffcheck.checks.kit.dtypes import INEXACT, INT64, NUMBERS, Array, DType, Shape, is_complex
+from opwire_diffcheck.checks.kit.dtypes import (
+    FLOATS,
+    INEXACT,
+    INT64,
+    NUMBERS,
+    Array,
+    DType,
+    Shape,
+    is_complex,
+)
 from opwire_diffcheck.checks.kit.expected import Expected
+from opwire_diffcheck.checks.kit.features import tainted
 from opwire_diffcheck.checks.kit.refusals import Invalid
 from opwire_diffcheck.checks.kit.windows import (
     CHANNELS,
@@ -233,6 +243,8 @@ def layers(rank: int, is_transposed: bool, draw: Draw) -> Iterator[Call]:
 def extremes(rank: int, is_transposed: bool, draw: Draw) -> Iterator[Call]:
     some = Layers(draw, rank, is_transposed)
     yield some.call((draw.integer(1, 3),), 2, 2, values=partial(draw.special, share=0.3 / 3**rank))
+    if draw.dtype in FLOATS:
+        yield Call(tainted(draw, 1, 2, *[3] * rank), draw.ordinary(2, 2, *[1] * rank))
     # A 16-bit total would stall long before the end of this run.
     ones = np.ones((1, 2100, *[1] * rank), draw.dtype)
     yield Call(ones, ones.swapaxes(0, 1) if is_transposed else ones)

@@ -43,6 +43,12 @@ def near_pairs(draw: Draw) -> Iterator[Call]:
         )
 
 
+def _neighbours(draw: Draw) -> Iterator[Call]:
+    """Integers that float64 cannot tell apart."""
+    if draw.dtype == np.int64:
+        yield Call(np.array([2**53, -(2**60)]), np.array([2**53 + 1, 1 - 2**60]))
+
+
 def twins(draw: Draw) -> Iterator[Call]:
     """The same values in another layout, and then with one changed: the first, the last or any."""
     values = draw.spread(draw.pick([5, LONG // 14]), 14)
@@ -53,6 +59,7 @@ def twins(draw: Draw) -> Iterator[Call]:
         yield Call(draw.laid_out(values), changed)
     yield Call(*[round_to([1, -0.0, np.nan if is_inexact(draw.dtype) else 0], draw.dtype)] * 2)
     yield Call(draw.tied(2, 0), draw.tied(*draw.pick([(2, 0), (1, 0)])))
+    yield from _neighbours(draw)
     yield Call(round_to([0.0, 0.0], draw.dtype), round_to(draw.pick([[-0.0, 0.0], [0.0], 0.0]), draw.dtype))
 
 
@@ -85,6 +92,7 @@ def sets(draw: Draw) -> Iterator[Call]:
     number = draw.pick(scalars(draw))
     yield Call(draw.special(SHORT), number, invert=draw.flag())
     yield Call(draw.integer(0, 4), draw.tied(5), invert=draw.flag())
+    yield from _neighbours(draw)
 
 
 @check(near_pairs)

@@ -18,6 +18,8 @@ from opwire_diffcheck.checks.pooling import LEADS, adaptive_pool, image, invalid
 def maxima(rank: int, is_adaptive: bool, draw: Draw) -> Iterator[Call]:
     some = partial(adaptive_pool, draw, rank) if is_adaptive else partial(pool, draw, rank, dilated=True)
     calls = [Call(draw.ordinary(1, 1, *[5] * rank), 2), *(some(draw.ordinary, lead) for lead in LEADS)]
+    if not is_adaptive:
+        calls.append(Call(draw.ordinary(1, 1, *[5] * rank), 2, ceil_mode=True))
     calls += [some(draw.tied, (1, 2)), some(partial(draw.special, share=0.3), draw.pick(LEADS[:-1]))]
     # In one dimension, torch takes integers only along with their indices.
     needs_indices = rank == 1 and not is_inexact(draw.dtype)

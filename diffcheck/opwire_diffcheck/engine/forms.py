@@ -1,4 +1,4 @@
-"""The other ways to reach an op: in place, into `out`, and through an operator."""
+"""The other ways to reach an op: in place, into `out`, through an operator, and in another layout."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -56,6 +56,14 @@ def other_forms(check: Check, plain: Sequence[Call], draw: Draw) -> Iterator[Cal
             return False
         return op.family == "shape" or outputs(call) == [(tensor.dtype, tensor.shape)]
 
+    # Generators leave layouts to chance, and now and then it gives none with gaps or out of order.
+    lies_in_order = not any(
+        t.ndim and t.size > 4 and all(t.strides) and not t.flags.c_contiguous
+        for it in plain
+        for t in _tensors(it)
+    )
+    if lies_in_order and (call := next((it for it in calls if any(t.ndim for t in _tensors(it))), None)):
+        yield Call(*map(_with_gaps, call.args), **call.kwargs)
     if op.has_in_place:
         written = op.required.index(op.written)
         # One from each end: with two tensors, and if the op takes one, with a Python number.
@@ -75,6 +83,12 @@ def other_forms(check: Check, plain: Sequence[Call], draw: Draw) -> Iterator[Cal
         bare = [call for call in calls if not call.kwargs]
         reflected = [call for call in bare if not isinstance(call.args[0], np.ndarray)]
         yield from (call.in_form(Form.OPERATOR) for call in bare[:1] + reflected[:2])
+
+
+def _with_gaps(value: Any) -> Any:
+    if isinstance(value, list):
+        return list(map(_with_gaps, value))
+    return stepped(value) if isinstance(value, np.ndarray) and value.ndim else value
 
 
 def _unlikeness(call: Call) -> tuple[int, int]:

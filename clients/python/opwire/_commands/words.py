@@ -53,7 +53,11 @@ def _placed(values: list[Any], unfilled: Sequence[Mapping[str, Any]]) -> list[tu
             f"too many arguments without a name: there is room for {', '.join(names) or 'none'}; "
             "write the others as NAME=VALUE"
         )
-    return list(zip(names, values, strict=False))
+    placed = list(zip(names, values, strict=False))
+    if unfilled and len(values) == len(unfilled) and unfilled[-1]["takes"] == Accepts.TENSORS.value:
+        name, lone = placed.pop()
+        placed.append((name, [lone] if isinstance(lone, list) else lone))  # one tensor, as each of several is
+    return placed
 
 
 def _one_tensor_each(name: str, value: Any) -> Any:

@@ -14,7 +14,7 @@ Rearrange = Callable[[tuple[Any, ...], dict[str, Any]], dict[str, Any] | None]
 
 # Other spellings that torch takes for a parameter.
 _SYNONYMS = {"axis": "dim", "axis0": "dim0", "axis1": "dim1", "keepdims": "keepdim", "self": "input"}
-_OPERAND = frozenset({Accepts.FLOAT, Accepts.COMPLEX, Accepts.TENSOR})
+_OPERAND = frozenset({Accepts.FLOAT, Accepts.COMPLEX})
 _UNSUPPORTED = ("layout", "pin_memory", "sparse_grad")
 _ELEMENTWISE_FAMILIES = (
     *("arithmetic", "bitwise", "exponential", "trigonometric", "rounding", "comparison"),
@@ -71,7 +71,9 @@ class Op:
     @functools.cached_property
     def operands(self) -> frozenset[str]:
         """Parameters whose number changes no shape, and may change at each step, as a learning rate does."""
-        found = [name for name, param in self.params.items() if not param.accepts.isdisjoint(_OPERAND)]
+        # An integer that a tensor may stand for, but a float may not, is a count or a position.
+        kinds = _OPERAND | {Accepts.TENSOR} if self.elementwise else _OPERAND
+        found = [name for name, param in self.params.items() if not param.accepts.isdisjoint(kinds)]
         return frozenset(["seed", *([] if self.sized_by_scalars else found)])
 
     @functools.cached_property

@@ -25,6 +25,8 @@ class Kinds:
         self.shortcuts: dict[Hashable, Shortcut] = {}
         self.templates: dict[Hashable, Template] = {}
         self._serials = itertools.count()
+        # Not the number of templates, which Ctrl-C in another thread may clear at any moment.
+        self._slots = itertools.count()
 
     def find(self, key: Hashable, unwanted: frozenset[int]) -> Kind | None:
         kind = self._known.get(key)
@@ -40,9 +42,10 @@ class Kinds:
 
     def free_slot(self) -> int:
         """For a template. They are cheap to make again, so all go once the worker's slots are full."""
-        if len(self.templates) >= MAX_TEMPLATES:
+        slot = next(self._slots) % MAX_TEMPLATES
+        if slot == 0:
             self.templates.clear()
-        return len(self.templates)
+        return slot
 
     def remember(self, key: Hashable, kind: Kind) -> None:
         self._known[key] = kind

@@ -12,6 +12,7 @@ from opwire_diffcheck.checks.kit.bounds import Definition, summed
 from opwire_diffcheck.checks.kit.check import Call, Inputs
 from opwire_diffcheck.checks.kit.draw import LONG, SHORT, Draw, broadcast
 from opwire_diffcheck.checks.kit.dtypes import (
+    FLOATS,
     INT64,
     Array,
     DType,
@@ -22,6 +23,7 @@ from opwire_diffcheck.checks.kit.dtypes import (
     widen,
 )
 from opwire_diffcheck.checks.kit.expected import Expected
+from opwire_diffcheck.checks.kit.features import tainted
 from opwire_diffcheck.checks.kit.steps import step_roundoff
 
 
@@ -110,6 +112,8 @@ def factors_for(equation: str) -> Inputs:
         yield Call(*some(draw.ordinary, **{letter: draw.pick([1, 1, 4]) for letter in "bijk"}))
         first, *rest = some(draw.tied, b=3, i=4, j=19, k=5)
         yield Call(broadcast(first[0, ...], len(first)), *rest)
+        if draw.dtype in FLOATS:
+            yield Call(tainted(draw, *first.shape), *rest)
         if draw.thorough:
             yield Call(*some(draw.ordinary, b=2, i=SHORT, j=300, k=SHORT + 2))
 
