@@ -66,7 +66,7 @@ COPY --chown=10001:10001 . /home/opwire/checkout
 USER 10001:10001
 WORKDIR /home/opwire/checkout
 HEALTHCHECK NONE
-CMD ["pytest", "--numprocesses=auto", "--maxprocesses=4", "--dist=loadfile"]
+CMD ["pytest", "--numprocesses=auto", "--maxprocesses=4", "--dist=loadfile", "-m", "not slow"]
 
 
 FROM runtime AS cpu

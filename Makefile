@@ -2,14 +2,17 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: run test test-install bench gpu-check lint bindings install
+.PHONY: run test test-slow test-install bench gpu-check lint bindings install
 
 run: install
 	$(BIN)/opwire up
 
 # Many tests wait, so four processes suit two cores too. Without bytecode, each server would compile its source anew.
 test: install
-	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses=4 --dist=loadfile
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses=4 --dist=loadfile -m "not slow"
+
+test-slow: install
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses=4 --dist=loadfile --timeout=900 -m slow
 
 # In one process, since these tests share their virtual environments.
 test-install: install

@@ -49,6 +49,7 @@ def far(request, server):
         yield proxy
 
 
+@pytest.mark.slow
 def test_a_cut_at_every_byte_of_a_call_and_of_its_reply(far):
     count = opwire.tensor([0])
     for offset in range(60):

@@ -31,7 +31,7 @@ def second_operands(op, lib, x):
         yield from ((x,), (x.T,), (x.long(),), (0,), (1,), (1.0,), (True,), (-2.5,))
 
 
-@pytest.mark.filterwarnings("ignore:Using torch.cross")
+@pytest.mark.filterwarnings("ignore:Using torch.cross", "ignore:A window was not provided")
 @pytest.mark.parametrize("recording", [False, True])
 def test_every_op_that_takes_one_or_two_operands(session, recording):
     short = 0
@@ -45,6 +45,8 @@ def test_every_op_that_takes_one_or_two_operands(session, recording):
             for rest in list(second_operands(op, lib, x)) * 3:
                 try:
                     made = getattr(x, name)(*rest)
+                    if lib is opwire and "quantile" in name:  # a bad share is found only once it runs
+                        session.synchronize()
                 except Exception as error:
                     outcomes[-1].append(error_class(error))
                     continue

@@ -4,6 +4,7 @@ OPWIRE_TESTS_DTYPES=float16,complex64 tries other dtypes.
 """
 
 import functools
+import math
 import os
 import warnings
 
@@ -125,15 +126,13 @@ def shared_session(server_url):
 
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("name", sorted(catalogue()))
-def test_each_sample_gets_torchs_answer_bit_for_bit(name):
+@pytest.mark.parametrize("about", [8, pytest.param(math.inf, marks=pytest.mark.slow)], ids=["some", "all"])
+def test_each_sample_gets_torchs_answer_bit_for_bit(name, about):
     _, is_excepted = EXCEPTIONS.get(name, ("", lambda sample: False))
-    found = (
-        (sample, difference(name, info, sample))
-        for info, sample in samples_of(name)
-        if not is_excepted(sample)
-    )
+    chosen = samples_of(name)[:: max(int(len(samples_of(name)) / about), 1)]
+    found = ((sample, difference(name, info, sample)) for info, sample in chosen if not is_excepted(sample))
     wrong = [f"{sample.summary()}: {how}" for sample, how in found if how]
-    assert not wrong, f"{len(wrong)} of {len(samples_of(name))}:\n" + "\n".join(wrong[:4])
+    assert not wrong, f"{len(wrong)} of {len(chosen)}:\n" + "\n".join(wrong[:4])
 
 
 @pytest.mark.filterwarnings("ignore")

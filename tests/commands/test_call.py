@@ -90,7 +90,7 @@ def test_results_go_to_files_and_a_failure_leaves_the_old_one(run):
 @pytest.mark.parametrize(
     ("line", "code", "words"),
     [
-        ("call sing [1]", 1, "did you mean sin"),
+        ("call sing [1]", 1, "did you mean sign"),
         ("call sum x.npy dimm=0", 1, "did you mean dim?"),
         ("call sum x.npy 0", 2, "write the others as NAME=VALUE"),
         ("call sum x.npy --dim 0", 2, "written NAME=VALUE"),

@@ -84,8 +84,11 @@ def check(project):
     return run
 
 
-def test_the_quick_suite_finds_only_known_defects_in_torch(project):
-    done = command("--json", "report.json")
+@pytest.mark.parametrize(
+    "flags", [["--dtypes", "float32"], pytest.param([], marks=pytest.mark.slow)], ids=["float32", "all"]
+)
+def test_the_quick_suite_finds_only_known_defects_in_torch(project, flags):
+    done = command("--json", "report.json", *flags)
     assert (done.returncode, done.stderr) == (0, "")
     counts, findings = report(project)["counts"], report(project)["findings"]
     assert counts["pass"] >= 5000
@@ -139,8 +142,8 @@ def test_an_interrupted_run_keeps_what_was_finished(server_url, project, stop):
         server_url,
         "--suite",
         "full",
-        "--dtypes",
-        "float32",
+        "--ops",
+        "add,sub,mul,div,pow,remainder,fmod,atan2,sum,prod,cumsum,cumprod,sort,matmul",
         "--jobs",
         "2",
         "--json",
@@ -159,7 +162,7 @@ def test_an_interrupted_run_keeps_what_was_finished(server_url, project, stop):
     ("given", "complaint"),
     [
         ({"ops": ["cumsun"]}, "unknown op 'cumsun'; the nearest are cumsum"),
-        ({"ops": ["relu"]}, "the nearest are nn.functional.relu"),
+        ({"ops": ["silu"]}, "the nearest are nn.functional.silu"),
         ({"dtypes": ["float"]}, "unknown dtype 'float'; choose from bool"),
         ({"ops": ["bitwise_not"]}, "nothing to check"),
         ({"target": "kernels"}, "unknown target"),

@@ -70,6 +70,7 @@ def test_a_defect_of_torch_fails_again_and_as_a_script(server_url, project, caps
         exec(script, {})
 
 
+@pytest.mark.slow
 def test_a_module_runs_only_when_named_and_its_test_passes_once_it_is_fixed(project, capsys):
     def pytest_exit_code():
         return subprocess.run(

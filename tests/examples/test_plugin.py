@@ -48,7 +48,9 @@ def test_it_has_a_route_docs_and_a_gradient(url):
         assert described["family"] == "plugin"
         assert (
             "towards zero"
-            in http.get("/openapi.json").json()["paths"]["/v1/ops/soft_threshold"]["post"]["description"]
+            in http.get("/openapi.json", timeout=60).json()["paths"]["/v1/ops/soft_threshold"]["post"][
+                "description"
+            ]
         )
         assert http.post("/v1/ops/soft_threshold", json=described["example"]).json()["result"] == {
             "values": {"dtype": "float32", "shape": [3], "data": [-1, 0, 2]},

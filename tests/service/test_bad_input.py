@@ -122,7 +122,7 @@ def test_the_division_guard_lets_safe_neighbours_through(http):
 
 @pytest.mark.parametrize("method", ["GET", "POST"])
 @pytest.mark.parametrize(
-    ("typed", "meant"), [("sing", "sign"), ("relu", "nn.functional.relu"), ("torch.sum", "sum")]
+    ("typed", "meant"), [("sing", "sign"), ("silu", "nn.functional.silu"), ("torch.sum", "sum")]
 )
 def test_an_unknown_op_gets_the_nearest_names(http, method, typed, meant):
     problem = problem_of(http.request(method, f"/v1/ops/{typed}"), 404, "unknown-op")

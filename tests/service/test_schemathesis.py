@@ -74,6 +74,7 @@ def statuses_from(route, mode, examples, http):
     return statuses
 
 
+@pytest.mark.slow
 def test_valid_json_on_every_route(limited):
     document = limited.get("/openapi.json").json()
     document["components"]["schemas"] = with_sound_tensors(document["components"]["schemas"])

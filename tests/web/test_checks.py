@@ -14,6 +14,7 @@ def start(page, dashboard, target, **fields):
     page.get_by_role("button", name="Start").click()
 
 
+@pytest.mark.slow
 def test_a_check_fills_in_live_and_keeps_its_cells_when_cancelled(dashboard, page):
     start(page, dashboard, "mine", ops="abs, ceil", dtypes="float32", seed="7")  # ceil hangs
     expect(page.get_by_title("abs in float32: Pass")).to_be_visible()

@@ -40,6 +40,7 @@ def up_with_a_run(tmp_path_factory):
         yield server
 
 
+@pytest.mark.slow
 def test_up_fills_an_empty_store_behind_its_token_and_ends_its_checks_when_it_stops(page, db):
     token = "a-token-that-no-page-may-show"
     page.set_extra_http_headers({"Authorization": f"Bearer {token}"})
@@ -70,6 +71,7 @@ def test_up_fills_an_empty_store_behind_its_token_and_ends_its_checks_when_it_st
     assert (run.status, run.new_findings) == (Status.INCOMPLETE, 0)
 
 
+@pytest.mark.slow
 def test_the_apis_reference_runs_its_example(page, up_with_a_run):
     page.goto(up_with_a_run.url)
     page.get_by_role("link", name="API").click()

@@ -17,6 +17,7 @@ def states(dashboard, run_id):
     return square, run["run"]["new_findings"], run["run"]["known_findings"]
 
 
+@pytest.mark.slow
 def test_a_mark_exports_is_honoured_by_checks_and_can_be_undone(dashboard, page, tmp_path):
     earlier, run_id = (dashboard.check("python:kernels", seed, neg=lambda x: 0 - x) for seed in (1, 2))
     other_target = dashboard.check("python:other", neg=lambda x: 0 - x)

@@ -57,6 +57,7 @@ def serious_violations(page, **options):
     return [(it["id"], it["nodes"][0]["html"]) for it in found if it["impact"] in ("serious", "critical")]
 
 
+@pytest.mark.slow
 def test_every_page_is_accessible_in_light_and_dark_and_fits_a_phone(dashboard, page, paths, report):
     for url in *(dashboard.url + path for path in paths), report:
         page.emulate_media(color_scheme="light")

@@ -1,12 +1,15 @@
 """The FastAPI application."""
 
+import asyncio
+import functools
 from typing import Any
 
 from fastapi import FastAPI, Request, Response
-from fastapi.responses import PlainTextResponse
+from fastapi.responses import JSONResponse, PlainTextResponse
 from fastapi_offline import FastAPIOffline
 from prometheus_client.exposition import choose_encoder
 from pydantic import BaseModel, Field
+from starlette.routing import Route
 
 import opwire
 from opwire_service.api import problems
@@ -15,6 +18,7 @@ from opwire_service.api.op_routes import add_op_routes, document_op_routes
 from opwire_service.api.session_routes import add_session_routes
 from opwire_service.api.slashes import ForgiveSlashes
 from opwire_service.api.stream import add_stream_routes
+from opwire_service.api.threads import off_the_loop
 from opwire_service.operations.traces import telemetry
 
 _DESCRIPTION = """
@@ -100,3 +104,12 @@ def _complete_the_schema(app: FastAPI, backend: Backend) -> None:
         return document
 
     app.openapi = openapi  # type: ignore[method-assign]
+    # It takes seconds the first time. FastAPI's own route would hold up every other call meanwhile.
+    making = asyncio.Lock()
+    text = functools.cache(lambda: JSONResponse(openapi()).body)
+
+    async def schema(_: Request) -> Response:
+        async with making:
+            return Response(await off_the_loop(text), media_type="application/json")
+
+    app.router.routes.insert(0, Route("/openapi.json", schema))

@@ -22,6 +22,7 @@ _INDEX_DTYPES = (torch.int64, torch.int32)
 # Up to this many values, Python finds their range sooner than torch does.
 _FEW = 32
 _MAX_REPLAYED_ELEMENTS = 1 << 26
+_MAX_REPLAYED_BYTES = 1 << 26
 
 
 def range_of(values: torch.Tensor) -> tuple[Any, ...]:
@@ -80,7 +81,8 @@ def _raise_as_torch_would(op: Op, args: Arguments, fallback: Exception) -> None:
         raise fallback
     try:
         with torch.random.fork_rng(devices=[]):
-            kernels.apply(op, {name: _on_cpu(value) for name, value in args.items() if name != "generator"})
+            copies: dict[int, torch.UntypedStorage] = {}
+            kernels.apply(op, {name: _on_cpu(it, copies) for name, it in args.items() if name != "generator"})
     except Exception as error:
         raise (fallback if is_failed_allocation(error) else error) from None
     # The CPU never came to the value, as when no element is chosen.
@@ -88,7 +90,17 @@ def _raise_as_torch_would(op: Op, args: Arguments, fallback: Exception) -> None:
         raise fallback
 
 
-def _on_cpu(value: Any) -> Any:
+def _on_cpu(value: Any, copies: dict[int, torch.UntypedStorage]) -> Any:
+    """Tensors that share memory still do: torch may object to that first."""
     if isinstance(value, list):
-        return [_on_cpu(item) for item in value]
-    return value.detach().to("cpu", copy=True) if isinstance(value, torch.Tensor) else value
+        return [_on_cpu(item, copies) for item in value]
+    if not isinstance(value, torch.Tensor):
+        return value
+    storage = value.untyped_storage()
+    if storage.nbytes() > _MAX_REPLAYED_BYTES or value._is_zerotensor() or not value.is_cpu:
+        return value.detach().to("cpu", copy=True)
+    if storage._cdata not in copies:
+        copies[storage._cdata] = storage.clone()  # type: ignore[no-untyped-call]
+    return value.new_empty(0).set_(
+        copies[storage._cdata], value.storage_offset(), value.shape, value.stride()
+    )

@@ -5,7 +5,7 @@ import json
 import math
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,7 @@ from opwire.ops._params import Accepts, Param
 from opwire.wire import json_codec
 from opwire.wire.errors import WireError
 from opwire_diffcheck.checks import Call, Check
-from opwire_diffcheck.checks.kit.dtypes import ALL, FLOAT32, Array, DType
+from opwire_diffcheck.checks.kit.dtypes import ALL, COMPLEX64, FLOAT32, Array, DType
 from opwire_diffcheck.findings.variants import leaves
 from opwire_diffcheck.targets.declaration import checks
 from opwire_diffcheck.targets.json_values import read_tensor
@@ -25,7 +25,7 @@ MOST_ELEMENTS = 4096
 LONGEST_FIELD = 100_000
 
 _DTYPES = {dtype.name: dtype for dtype in ALL}
-_OWN_DTYPE = ("index", "condition", "mask", "sorter")
+_OWN_DTYPE = ("index", "indices", "repeats", "condition", "mask", "sorter", "window")
 """Tensors whose dtype the op fixes, whatever dtype it computes in."""
 _SPELLINGS = {"nan": "NaN", "inf": "Infinity", "infinity": "Infinity", "none": "null"}
 _WORD = re.compile(r'"[^"]*"|\b(nan|inf|infinity|none|true|false)\b|(?<![\w.])(?=\.\d)', re.IGNORECASE)
@@ -47,7 +47,7 @@ def check_of(op: str) -> Check:
 
 
 def usual_dtype(check: Check) -> str:
-    return (FLOAT32 if FLOAT32 in check.dtypes else check.dtypes[-1]).name
+    return next((it for it in (FLOAT32, COMPLEX64) if it in check.dtypes), check.dtypes[-1]).name
 
 
 def fields_of(check: Check) -> list[Field]:
@@ -104,7 +104,7 @@ def call_of(check: Check, dtype_name: str, values: Mapping[str, Any]) -> Call:
         raise RefusedError(f"The tensors have {sum(sizes):,} elements, and may have {MOST_ELEMENTS:,}.")
     if "dtype" in fields and (not sizes or check.op == "to"):
         named.setdefault("dtype", dtype)
-    positional = [it.name for it in fields.values() if it.is_required and it.name != "seed"]
+    positional = [it.name for it in fields.values() if it.is_required and op.params[it.name].positional]
     positional += ["dtype"] * (check.op == "to")
     args = [named.pop(name) for name in positional]
     return Call(*args, **named)
@@ -137,6 +137,10 @@ def _argument(param: Param, value: Any, dtype: DType | None) -> Any:
             if math.prod(max(abs(item), 1) for item in value) > MOST_ELEMENTS:
                 raise WireError(f"its numbers multiply to more than {MOST_ELEMENTS:,}")
             return tuple(value)
+        case list() if Accepts.INT_LISTS in accepts and all(isinstance(row, list) for row in value):
+            return tuple(
+                _argument(replace(param, accepts=frozenset({Accepts.INTS})), row, dtype) for row in value
+            )
         case int() if Accepts.INTS in accepts:
             return _argument(param, [value], dtype)
         case list() | dict() | int() | float() if Accepts.TENSOR in accepts:

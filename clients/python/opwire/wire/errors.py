@@ -75,7 +75,8 @@ def nearest(name: str, known: Iterable[str]) -> list[str]:
     """The known names that a mistyped one most likely meant, a forgotten namespace included."""
     names, name = list(known), name[:100].lower()
     same_tail = [other for other in names if other.rpartition(".")[2] == name.rpartition(".")[2]]
-    return list(dict.fromkeys(same_tail + difflib.get_close_matches(name, names, n=3)))
+    same_letters = [other for other in names if sorted(other) == sorted(name)]
+    return list(dict.fromkeys(same_tail + same_letters + difflib.get_close_matches(name, names, n=3)))
 
 
 def did_you_mean(name: str, known: Iterable[str]) -> str:
