@@ -14,6 +14,7 @@ import numpy as np
 from faults import FAULTS
 from faults.kinds import Fault
 
+from opwire.ops import catalogue
 from opwire_diffcheck.checks import Check
 from opwire_diffcheck.engine.judge import judge
 from opwire_diffcheck.engine.known import torch_defects
@@ -61,7 +62,7 @@ def main() -> None:
                 if not dtypes:
                     continue
                 dtype = dtypes[rng.integers(len(dtypes))]
-                families[checks[op].family] += 1
+                families[catalogue()[op].heading] += 1
                 if not is_caught(make_plan(checks, [op], seed=seed), dtype, Mutant(torch, fault), check):
                     survivors.append(f"{op} in {dtype}: {fault.name}")
     total, caught = families.total(), families.total() - len(survivors)

@@ -7,7 +7,7 @@ from opwire_diffcheck.store import DEFAULT_URL, Run, Store
 
 DTYPES = ("float16", "bfloat16", "float32", "float64")
 # Elsewhere results are exact, or sums, whose error in ULP is unbounded when terms cancel.
-FAMILIES = ("exponential", "trigonometric", "special", "gamma", "bessel")
+FAMILIES = ("exponential", "trigonometric", "special")
 OTHER_OPS = ("pow", "prod", "cumprod", "softmax")
 
 

@@ -68,27 +68,13 @@ from opwire.ops._op import in_place as _in_place
 from opwire.ops.activation import (
     softmax, log_softmax, relu, celu, selu,
 )
+from opwire.ops.piecewise import (
+    prelu, hardshrink, threshold,
+)
 from opwire.ops.arithmetic import (
     add, sub, sub as subtract, rsub, mul, mul as multiply, div, div as divide, floor_divide, remainder, fmod,
     pow, neg, neg as negative, positive, reciprocal, abs, abs as absolute, sign, copysign, maximum, minimum,
     clamp, clamp as clip, clamp_min, clamp_max,
-)
-from opwire.ops.bessel import (
-    i0,
-)
-from opwire.ops.bitwise import (
-    bitwise_and, bitwise_or, bitwise_xor, bitwise_not, bitwise_left_shift, bitwise_right_shift,
-)
-from opwire.ops.blas import (
-    addmm, addmv, addr, addbmm, baddbmm,
-)
-from opwire.ops.calculus import (
-    diff, trapezoid, trapezoid as trapz, cumulative_trapezoid,
-)
-from opwire.ops.comparison import (
-    eq, ne, ne as not_equal, gt, gt as greater, ge, ge as greater_equal, lt, lt as less, le, le as less_equal,
-    isnan, isinf, isfinite, isposinf, isneginf, logical_and, logical_or, logical_not, logical_xor, isreal,
-    signbit,
 )
 from opwire.ops.complex_numbers import (
     complex, polar, real, imag, conj, angle, sgn, view_as_real, view_as_complex,
@@ -96,85 +82,86 @@ from opwire.ops.complex_numbers import (
 from opwire.ops.compound import (
     addcmul, addcdiv, lerp, hypot, square, float_power, deg2rad, rad2deg,
 )
-from opwire.ops.contraction import (
-    einsum, tensordot, inner,
+from opwire.ops.divisibility import (
+    gcd, lcm,
+)
+from opwire.ops.floating_point import (
+    ldexp, frexp, nextafter, nan_to_num, fmax, fmin, heaviside,
+)
+from opwire.ops.bitwise import (
+    bitwise_and, bitwise_or, bitwise_xor, bitwise_not, bitwise_left_shift, bitwise_right_shift,
+)
+from opwire.ops.comparison import (
+    eq, ne, ne as not_equal, gt, gt as greater, ge, ge as greater_equal, lt, lt as less, le, le as less_equal,
+    isnan, isinf, isfinite, isposinf, isneginf, logical_and, logical_or, logical_not, logical_xor, isreal,
+    signbit,
+)
+from opwire.ops.matching import (
+    isclose, allclose, equal, isin,
 )
 from opwire.ops.convolution import (
     conv1d, conv2d, conv3d, conv_transpose1d, conv_transpose2d,
 )
-from opwire.ops.counting import (
-    bincount, histc, histogram,
-)
-from opwire.ops.covariance import (
-    cov, corrcoef,
+from opwire.ops.pooling import (
+    avg_pool1d, adaptive_avg_pool1d,
 )
 from opwire.ops.creation import (
     zeros, ones, empty, full, eye, arange, linspace, zeros_like, ones_like, full_like, logspace,
 )
-from opwire.ops.diagonals import (
-    diag, diag_embed, diagflat, diagonal, diagonal_scatter, tril, triu,
-)
-from opwire.ops.distinct import (
-    unique, unique_consecutive,
-)
-from opwire.ops.divisibility import (
-    gcd, lcm,
+from opwire.ops.grids import (
+    meshgrid, tril_indices, triu_indices,
 )
 from opwire.ops.exponential import (
     exp, log, log1p, sqrt, erf, sigmoid, exp2, expm1, log2, log10, rsqrt, logaddexp, logaddexp2, logit, xlogy,
     sinc,
 )
-from opwire.ops.factorisation import (
-    det, slogdet,
-)
-from opwire.ops.floating_point import (
-    ldexp, frexp, nextafter, nan_to_num, fmax, fmin, heaviside,
-)
-from opwire.ops.gamma import (
-    lgamma, digamma, polygamma, igamma, igammac,
-)
-from opwire.ops.grids import (
-    meshgrid, tril_indices, triu_indices,
-)
-from opwire.ops.grouping import (
-    scatter_reduce, index_reduce,
+from opwire.ops.stft import (
+    stft, istft,
 )
 from opwire.ops.indexing import (
     getitem, setitem, gather, scatter_add, index_select, index_add, where, masked_fill,
 )
-from opwire.ops.joining import (
-    chunk, split, tensor_split, hstack, vstack, vstack as row_stack, dstack, column_stack, block_diag,
-    cartesian_prod,
+from opwire.ops.grouping import (
+    scatter_reduce, index_reduce,
+)
+from opwire.ops.scattering import (
+    put, scatter, index_copy, index_fill, index_put, masked_scatter, slice_scatter, select_scatter,
+)
+from opwire.ops.selecting import (
+    narrow, select, take, take_along_dim, masked_select, nonzero, argwhere, unravel_index,
 )
 from opwire.ops.layer import (
     bilinear,
 )
-from opwire.ops.linalg import (
-    matmul, mm, bmm, mv, dot, vdot, outer, outer as ger, kron, trace, cross,
-)
-from opwire.ops.matching import (
-    isclose, allclose, equal, isin,
-)
-from opwire.ops.matrix_functions import (
-    matrix_power, matrix_exp,
-)
 from opwire.ops.normalisation import (
     group_norm, layer_norm, rms_norm,
-)
-from opwire.ops.piecewise import (
-    prelu, hardshrink, threshold,
 )
 from opwire.ops.pixels import (
     pixel_shuffle, pixel_unshuffle,
 )
+from opwire.ops.similarity import (
+    cosine_similarity, pairwise_distance,
+)
+from opwire.ops.linalg import (
+    matmul, mm, bmm, mv, dot, vdot, outer, outer as ger, kron, trace, cross,
+)
+from opwire.ops.blas import (
+    addmm, addmv, addr, addbmm, baddbmm,
+)
+from opwire.ops.contraction import (
+    einsum, tensordot, inner,
+)
+from opwire.ops.factorisation import (
+    det, slogdet,
+)
+from opwire.ops.matrix_functions import (
+    matrix_power, matrix_exp,
+)
 from opwire.ops.point_sets import (
     cdist,
 )
-from opwire.ops.pooling import (
-    avg_pool1d, adaptive_avg_pool1d,
-)
-from opwire.ops.quantiles import (
-    median, nanmedian, mode, quantile, nanquantile,
+from opwire.ops.solving import (
+    inv as inverse, cholesky_solve,
 )
 from opwire.ops.random import (
     rand, randn, randint, uniform, normal, bernoulli, rand_like, randn_like, randint_like, randperm,
@@ -184,6 +171,27 @@ from opwire.ops.reduction import (
     sum, mean, prod, max, min, amax, amin, argmax, argmin, all, any, aminmax, count_nonzero, logsumexp,
     nansum, nanmean,
 )
+from opwire.ops.rounding import (
+    round, floor, ceil, trunc, trunc as fix, frac,
+)
+from opwire.ops.scan import (
+    cumsum, cumprod, cummax, cummin, logcumsumexp,
+)
+from opwire.ops.calculus import (
+    diff, trapezoid, trapezoid as trapz, cumulative_trapezoid,
+)
+from opwire.ops.shape import (
+    reshape, view, contiguous, transpose, transpose as swapdims, transpose as swapaxes, t, permute, flip,
+    expand, repeat, unfold, cat, cat as concat, cat as concatenate, stack, unbind, squeeze, unsqueeze, clone,
+    to,
+)
+from opwire.ops.diagonals import (
+    diag, diag_embed, diagflat, diagonal, diagonal_scatter, tril, triu,
+)
+from opwire.ops.joining import (
+    chunk, split, tensor_split, hstack, vstack, vstack as row_stack, dstack, column_stack, block_diag,
+    cartesian_prod,
+)
 from opwire.ops.reordering import (
     tile, repeat_interleave, roll, rot90, fliplr, flipud,
 )
@@ -191,40 +199,32 @@ from opwire.ops.reshaping import (
     flatten, unflatten, ravel, movedim, movedim as moveaxis, broadcast_to, broadcast_tensors, atleast_1d,
     atleast_2d, atleast_3d,
 )
-from opwire.ops.rounding import (
-    round, floor, ceil, trunc, trunc as fix, frac,
-)
-from opwire.ops.scan import (
-    cumsum, cumprod, cummax, cummin, logcumsumexp,
-)
-from opwire.ops.scattering import (
-    put, scatter, index_copy, index_fill, index_put, masked_scatter, slice_scatter, select_scatter,
-)
-from opwire.ops.selecting import (
-    narrow, select, take, take_along_dim, masked_select, nonzero, argwhere, unravel_index,
-)
-from opwire.ops.shape import (
-    reshape, view, contiguous, transpose, transpose as swapdims, transpose as swapaxes, t, permute, flip,
-    expand, repeat, unfold, cat, cat as concat, cat as concatenate, stack, unbind, squeeze, unsqueeze, clone,
-    to,
-)
-from opwire.ops.similarity import (
-    cosine_similarity, pairwise_distance,
-)
-from opwire.ops.solving import (
-    inv as inverse, cholesky_solve,
-)
 from opwire.ops.sorting import (
     sort, argsort, topk, searchsorted, kthvalue, msort, bucketize,
+)
+from opwire.ops.distinct import (
+    unique, unique_consecutive,
 )
 from opwire.ops.special import (
     erfc, erfinv,
 )
+from opwire.ops.bessel import (
+    i0,
+)
+from opwire.ops.gamma import (
+    lgamma, digamma, polygamma, igamma, igammac,
+)
 from opwire.ops.statistics import (
     var, std, var_mean, std_mean, dist,
 )
-from opwire.ops.stft import (
-    stft, istft,
+from opwire.ops.counting import (
+    bincount, histc, histogram,
+)
+from opwire.ops.covariance import (
+    cov, corrcoef,
+)
+from opwire.ops.quantiles import (
+    median, nanmedian, mode, quantile, nanquantile,
 )
 from opwire.ops.trigonometric import (
     sin, cos, tan, asin, asin as arcsin, acos, acos as arccos, atan, atan as arctan, atan2, atan2 as arctan2,
@@ -234,6 +234,7 @@ from opwire.ops.trigonometric import (
 relu_ = _in_place(relu)
 celu_ = _in_place(celu)
 selu_ = _in_place(selu)
+threshold_ = _in_place(threshold)
 neg_ = _in_place(neg)
 negative_ = _in_place(neg)
 reciprocal_ = _in_place(reciprocal)
@@ -242,13 +243,13 @@ clamp_ = _in_place(clamp)
 clip_ = _in_place(clamp)
 clamp_min_ = _in_place(clamp_min)
 clamp_max_ = _in_place(clamp_max)
-i0_ = _in_place(i0)
-addmv_ = _in_place(addmv)
 square_ = _in_place(square)
 deg2rad_ = _in_place(deg2rad)
 rad2deg_ = _in_place(rad2deg)
 gcd_ = _in_place(gcd)
 lcm_ = _in_place(lcm)
+ldexp_ = _in_place(ldexp)
+nan_to_num_ = _in_place(nan_to_num)
 exp_ = _in_place(exp)
 log_ = _in_place(log)
 log1p_ = _in_place(log1p)
@@ -263,9 +264,8 @@ rsqrt_ = _in_place(rsqrt)
 logit_ = _in_place(logit)
 xlogy_ = _in_place(xlogy)
 sinc_ = _in_place(sinc)
-ldexp_ = _in_place(ldexp)
-nan_to_num_ = _in_place(nan_to_num)
-threshold_ = _in_place(threshold)
+index_put_ = _in_place(index_put)
+addmv_ = _in_place(addmv)
 dropout_ = _in_place(dropout)
 round_ = _in_place(round)
 floor_ = _in_place(floor)
@@ -273,8 +273,8 @@ ceil_ = _in_place(ceil)
 trunc_ = _in_place(trunc)
 fix_ = _in_place(trunc)
 frac_ = _in_place(frac)
-index_put_ = _in_place(index_put)
 erfc_ = _in_place(erfc)
+i0_ = _in_place(i0)
 sin_ = _in_place(sin)
 cos_ = _in_place(cos)
 tan_ = _in_place(tan)

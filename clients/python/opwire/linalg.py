@@ -12,6 +12,9 @@ if not _typing.TYPE_CHECKING:
 
 
 # Written by scripts/generate_bindings.py from here on.
+from opwire.ops.linalg import (
+    matmul, vecdot, linalg_cross as cross, vander,
+)
 from opwire.ops.contraction import (
     multi_dot,
 )
@@ -20,9 +23,6 @@ from opwire.ops.factorisation import (
 )
 from opwire.ops.least_squares import (
     lstsq, pinv, matrix_rank,
-)
-from opwire.ops.linalg import (
-    matmul, vecdot, linalg_cross as cross, vander,
 )
 from opwire.ops.matrix_functions import (
     matrix_power, matrix_exp,

@@ -14,14 +14,8 @@ if not _typing.TYPE_CHECKING:
 from opwire.ops.activation import (
     softmax, log_softmax,
 )
-from opwire.ops.bessel import (
-    i0, i0e, i1, i1e, bessel_j0, bessel_j1, bessel_y0, bessel_y1,
-)
 from opwire.ops.exponential import (
     log1p, erf, sigmoid as expit, exp2, expm1, logit, xlogy, sinc,
-)
-from opwire.ops.gamma import (
-    lgamma as gammaln, digamma, digamma as psi, polygamma, igamma as gammainc, igammac as gammaincc, zeta,
 )
 from opwire.ops.reduction import (
     logsumexp,
@@ -31,6 +25,12 @@ from opwire.ops.rounding import (
 )
 from opwire.ops.special import (
     erfc, erfinv, erfcx, ndtr, ndtri, log_ndtr, entr, xlog1py,
+)
+from opwire.ops.bessel import (
+    i0, i0e, i1, i1e, bessel_j0, bessel_j1, bessel_y0, bessel_y1,
+)
+from opwire.ops.gamma import (
+    lgamma as gammaln, digamma, digamma as psi, polygamma, igamma as gammainc, igammac as gammaincc, zeta,
 )
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from opwire.ops._headings import HEADINGS
 from opwire_diffcheck.engine.judge import Judgement
 from opwire_diffcheck.engine.known import KnownDefect
 from opwire_diffcheck.findings.causes import SIMD_BODY, SIMD_TAIL, Diagnosis
@@ -97,7 +98,7 @@ class Tally:
     def result(self, inputs_digest: int, outputs_digest: int) -> CellResult:
         check = self._examiner.check
         cell = Cell(
-            check.family,
+            HEADINGS.get(check.family, check.family),
             check.op,
             self._examiner.dtype,
             self._counts,

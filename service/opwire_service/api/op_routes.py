@@ -97,7 +97,7 @@ def _describe(op: Op) -> OpInfo:
     return OpInfo(
         name=op.name,
         aliases=list(op.aliases),
-        family=op.family,
+        family=op.heading,
         doc=op.doc,
         parameters=parameters,
         in_place=op.in_place.name if op.has_in_place else None,
@@ -130,7 +130,7 @@ def _add_op_route(app: FastAPI, backend: Backend, op: Op) -> None:
         operation_id=op.name,
         summary=op.name,
         description=op.doc,
-        tags=[op.family],
+        tags=[op.heading],
     )
 
 

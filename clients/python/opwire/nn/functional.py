@@ -16,14 +16,17 @@ from opwire.ops.activation import (
     softmax, log_softmax, softmin, glu, relu, elu, celu, selu, gelu, silu, mish, softplus, logsigmoid,
     softsign, tanhshrink,
 )
-from opwire.ops.attention import (
-    scaled_dot_product_attention,
-)
-from opwire.ops.class_loss import (
-    nll_loss, cross_entropy,
+from opwire.ops.piecewise import (
+    relu6, hardtanh, hardsigmoid, hardswish, leaky_relu, prelu, hardshrink, softshrink, threshold,
 )
 from opwire.ops.convolution import (
     conv1d, conv2d, conv3d, conv_transpose1d, conv_transpose2d,
+)
+from opwire.ops.max_pooling import (
+    max_pool1d, max_pool2d, max_pool3d, adaptive_max_pool1d, adaptive_max_pool2d,
+)
+from opwire.ops.pooling import (
+    avg_pool1d, avg_pool2d, avg_pool3d, adaptive_avg_pool1d, adaptive_avg_pool2d,
 )
 from opwire.ops.exponential import (
     sigmoid,
@@ -31,27 +34,14 @@ from opwire.ops.exponential import (
 from opwire.ops.layer import (
     linear, bilinear, embedding, one_hot,
 )
-from opwire.ops.loss import (
-    mse_loss, l1_loss, smooth_l1_loss, huber_loss, binary_cross_entropy, binary_cross_entropy_with_logits,
-    kl_div,
-)
-from opwire.ops.max_pooling import (
-    max_pool1d, max_pool2d, max_pool3d, adaptive_max_pool1d, adaptive_max_pool2d,
+from opwire.ops.attention import (
+    scaled_dot_product_attention,
 )
 from opwire.ops.normalisation import (
     batch_norm, instance_norm, group_norm, layer_norm, rms_norm,
 )
-from opwire.ops.piecewise import (
-    relu6, hardtanh, hardsigmoid, hardswish, leaky_relu, prelu, hardshrink, softshrink, threshold,
-)
 from opwire.ops.pixels import (
     pad, unfold, pixel_shuffle, pixel_unshuffle,
-)
-from opwire.ops.pooling import (
-    avg_pool1d, avg_pool2d, avg_pool3d, adaptive_avg_pool1d, adaptive_avg_pool2d,
-)
-from opwire.ops.random import (
-    dropout,
 )
 from opwire.ops.resampling import (
     interpolate,
@@ -59,11 +49,21 @@ from opwire.ops.resampling import (
 from opwire.ops.similarity import (
     normalize, cosine_similarity, pairwise_distance,
 )
-from opwire.ops.trigonometric import (
-    tanh,
-)
 from opwire.ops.warping import (
     grid_sample,
+)
+from opwire.ops.loss import (
+    mse_loss, l1_loss, smooth_l1_loss, huber_loss, binary_cross_entropy, binary_cross_entropy_with_logits,
+    kl_div,
+)
+from opwire.ops.class_loss import (
+    nll_loss, cross_entropy,
+)
+from opwire.ops.random import (
+    dropout,
+)
+from opwire.ops.trigonometric import (
+    tanh,
 )
 
 relu_ = _in_place(relu)

@@ -20,7 +20,8 @@ def built_in() -> Mapping[str, Op]:
     """Each public module here but `types` is a family."""
     modules = (module.name for module in pkgutil.iter_modules([str(Path(__file__).parent)]))
     families = (name for name in modules if not name.startswith("_") and name != "types")
-    return {name: op for family in families for name, op in _defined_in(family).items()}
+    ops = (op for family in families for op in _defined_in(family).values())
+    return {op.name: op for op in sorted(ops, key=lambda op: (op.heading, op.family != op.heading))}
 
 
 @functools.cache

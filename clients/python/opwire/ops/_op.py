@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeVar, cast, get_type_hints
 
+from opwire.ops._headings import HEADINGS
 from opwire.ops._params import Accepts, Param, read_params
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -94,6 +95,11 @@ class Op:
     def gives_bool(self) -> bool:
         """Torch answers with a Python bool. Between the worker and the caller it is a 0-d tensor."""
         return self.signature.__annotations__.get("return") is bool
+
+    @property
+    def heading(self) -> str:
+        """The broad family under which lists and the dashboard show it."""
+        return HEADINGS.get(self.family, self.family)
 
     @property
     def doc(self) -> str:
