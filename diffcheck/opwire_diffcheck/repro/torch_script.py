@@ -39,11 +39,14 @@ _METHODS = {
     "type_as",
     "unfold",
 }
+_ONE_BY_ONE = {"block_diag", "broadcast_tensors", "cartesian_prod"}
 # Where torch takes by position what the catalogue names: the parameters in torch's order, with defaults.
 _BY_POSITION: dict[str, dict[str, str | None]] = {
     "arange": {"start": "0", "end": None, "step": "1"},
     "randint": {"low": "0", "high": None, "size": None},
     "normal": {"mean": None, "std": "1.0"},
+    "randint_like": {"input": None, "low": "0", "high": None},
+    "nn.functional.batch_norm": {"input": None, "running_mean": "None", "running_var": "None"},
     "where": {"condition": None, "input": None, "other": None},
 }
 
@@ -110,6 +113,10 @@ def _call(op: str, example: Example, given: dict[str, str] | None = None) -> Ite
     args = list(filter(None, [given.pop(name, default) for name, default in order.items()]))
     if op in ("sum", "mean") and given.keys() & {"keepdim", "out"}:
         given.setdefault("dim", "None")
+    if op in _ONE_BY_ONE:
+        args = [f"*{args[0]}"]
+    if op == "nn.functional.threshold" and "out" in given:
+        op = "threshold"
     keywords = [f"{name_of(name)}={value}" for name, value in given.items()]
     if example.form == "operator":
         left, right = (f"({it})" if it.startswith("-") else it for it in args)
@@ -118,9 +125,13 @@ def _call(op: str, example: Example, given: dict[str, str] | None = None) -> Ite
         yield from _indexing(op, example, args)
     elif op == "uniform":
         yield f"result = torch.empty({', '.join([args[2], *keywords])}).uniform_({args[0]}, {args[1]})"
+    elif op == "polygamma" and example.form == "in-place":
+        yield f"result = {args[1]}.polygamma_({args[0]})"
     elif example.form == "in-place":
         function = f"torch.{name_of(op)}_({args[0]}, " if "." in op else f"{args[0]}.{name_of(op)}_("
         yield from (f"{function}{', '.join([*args[1:], *keywords])})", f"result = {args[0]}")
+    elif op in catalogue() and catalogue()[op].gives_bool:
+        yield f"result = torch.tensor(torch.{op}({', '.join([*args, *keywords])}))"
     elif op in _METHODS:
         yield f"result = {args[0]}.{op}({', '.join([*args[1:], *keywords])})"
     else:

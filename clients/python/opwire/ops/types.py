@@ -17,7 +17,6 @@ __all__ = [
     "Real",
     "Scalar",
     "Tensor",
-    "Tensors",
     "ValuesIndices",
 ]
 

@@ -1,0 +1,62 @@
+"""For each op in each form, the torch script of a case computes what the server does."""
+
+import warnings
+from contextlib import closing
+
+import numpy as np
+import pytest
+
+from opwire.ops import catalogue
+from opwire_diffcheck.checks.kit.check import Form
+from opwire_diffcheck.checks.kit.dtypes import FLOAT32
+from opwire_diffcheck.engine.forms import request
+from opwire_diffcheck.engine.plan import make_plan
+from opwire_diffcheck.records import Example, Finding, Verdict
+from opwire_diffcheck.repro.torch_script import torch_script
+from opwire_diffcheck.targets.protocol import Returned
+from opwire_diffcheck.targets.server import ServerTarget
+from strategies import assert_same_values
+from twins import to_numpy
+
+# Torch's own answer is not the same twice, or is one of the listed departures.
+UNLIKE = {"empty", "linalg.lstsq", "getitem", "setitem"}
+UNLIKE_INTO_OUT = {"nn.functional.gelu", "nn.functional.avg_pool3d"}
+
+
+@pytest.fixture(scope="module")
+def target(server_url):
+    with closing(ServerTarget(server_url)) as opened:
+        yield opened
+
+
+def result_of(check, dtype, call):
+    finding = Finding(
+        "id", check.op, dtype.name, Verdict.MISMATCH, "raised", "", False, None, 1, check.aspect.value
+    )
+    names = {"print": lambda *_: None}
+    with warnings.catch_warnings(action="ignore"):
+        exec(
+            torch_script(finding, Example(check.name_arguments(call), call.kwargs, form=call.form.value)),
+            names,
+        )
+    return names["result"] if isinstance(names["result"], tuple | list) else [names["result"]]
+
+
+@pytest.mark.parametrize("op", sorted(catalogue().keys() - UNLIKE))
+def test_the_script_gives_the_servers_answer(checks, target, op):
+    plan, tried = make_plan(checks, [op]), set()
+    for check in filter(None, (checks[op], checks[op].gradient)):
+        dtype = FLOAT32 if FLOAT32 in check.dtypes else check.dtypes[-1]
+        for call in plan.cases(check, dtype):
+            kind = check.aspect, call.form
+            if (
+                kind in tried
+                or call.form is Form.INVALID
+                or (call.form is Form.OUT and op in UNLIKE_INTO_OUT)
+            ):
+                continue
+            if isinstance(outcome := target.call(*request(check, call)), Returned):
+                tried.add(kind)
+                for theirs, ours in zip(result_of(check, dtype, call), outcome.outputs, strict=True):
+                    assert_same_values(to_numpy(theirs), np.asarray(ours))
+    assert tried
