@@ -21,6 +21,11 @@ def of_two(function: Definition) -> Definition:
     return lambda input, other: function(input, other)
 
 
+def require_small(input: Any, most: int) -> None:
+    if not 0 < input.size <= most:
+        raise ArithmeticError("no elements, or too many to be worth their time")
+
+
 def trunc(x: Any) -> Any:
     return mp.sign(x) * mp.floor(abs(x))
 

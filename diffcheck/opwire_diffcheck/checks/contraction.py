@@ -13,12 +13,12 @@ from opwire_diffcheck.checks.kit.contractions import (
     factors_for,
     few_for_narrow_integers,
     letters_of,
-    long_run,
     some_letters,
 )
 from opwire_diffcheck.checks.kit.draw import LONG, SHORT, Draw, broadcast
 from opwire_diffcheck.checks.kit.dtypes import BOOL, INT64, NUMBERS, Array, Shape, is_inexact, widen
 from opwire_diffcheck.checks.kit.expected import Expected, Output
+from opwire_diffcheck.checks.kit.inputs import long_run
 from opwire_diffcheck.checks.kit.refusals import Invalid
 
 Equations = list[tuple[str, list[Shape]]]

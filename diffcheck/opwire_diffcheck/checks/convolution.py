@@ -22,14 +22,13 @@ from opwire_diffcheck.checks.kit.dtypes import (
     is_complex,
 )
 from opwire_diffcheck.checks.kit.expected import Expected
-from opwire_diffcheck.checks.kit.features import tainted
+from opwire_diffcheck.checks.kit.features import channels_last, tainted
 from opwire_diffcheck.checks.kit.refusals import Invalid
 from opwire_diffcheck.checks.kit.windows import (
     CHANNELS,
     PerAxis,
     Slide,
     Windows,
-    channels_last,
     options_of,
     per_axis,
     room_for,

@@ -11,7 +11,6 @@ from opwire_diffcheck.checks.kit.contractions import (
     contracted,
     factors_for,
     few_for_narrow_integers,
-    long_run,
     some_letters,
 )
 from opwire_diffcheck.checks.kit.draw import LONG, SHORT, Draw, broadcast, transposed
@@ -28,6 +27,7 @@ from opwire_diffcheck.checks.kit.dtypes import (
     widen,
 )
 from opwire_diffcheck.checks.kit.expected import Answer, Expected
+from opwire_diffcheck.checks.kit.inputs import long_run
 from opwire_diffcheck.checks.kit.refusals import Invalid
 
 

@@ -9,11 +9,11 @@ from opwire_diffcheck.checks.kit.check import Call, check
 from opwire_diffcheck.checks.kit.draw import SHORT, Draw
 from opwire_diffcheck.checks.kit.dtypes import BOOL, INEXACT, Array, Shape, round_to, widen
 from opwire_diffcheck.checks.kit.expected import Expected
+from opwire_diffcheck.checks.kit.features import channels_last
 from opwire_diffcheck.checks.kit.refusals import Invalid
 from opwire_diffcheck.checks.kit.windows import (
     CHANNELS,
     PerAxis,
-    channels_last,
     options_of,
     room_for,
     slides,

@@ -23,13 +23,13 @@ from opwire_diffcheck.checks.kit.dtypes import (
     is_inexact,
 )
 from opwire_diffcheck.checks.kit.expected import Expected
+from opwire_diffcheck.checks.kit.features import channels_last
 from opwire_diffcheck.checks.kit.refusals import Invalid
 from opwire_diffcheck.checks.kit.windows import (
     CHANNELS,
     PerAxis,
     Windows,
     adaptive,
-    channels_last,
     options_of,
     per_axis,
     room_for,

@@ -27,6 +27,7 @@ from opwire_diffcheck.checks.kit.dtypes import (
     widen,
 )
 from opwire_diffcheck.checks.kit.expected import Expected
+from opwire_diffcheck.checks.kit.features import channels_last
 from opwire_diffcheck.checks.kit.filters import (
     CATMULL_ROM,
     CUBIC,
@@ -38,7 +39,7 @@ from opwire_diffcheck.checks.kit.filters import (
     weighted,
 )
 from opwire_diffcheck.checks.kit.refusals import Invalid
-from opwire_diffcheck.checks.kit.windows import CHANNELS, PerAxis, adaptive, channels_last, per_axis
+from opwire_diffcheck.checks.kit.windows import CHANNELS, PerAxis, adaptive, per_axis
 
 _LINEAR = {1: "linear", 2: "bilinear", 3: "trilinear"}
 _SMOOTHING = {"bilinear": LINEAR, "bicubic": CATMULL_ROM, "lanczos": LANCZOS}

@@ -23,9 +23,9 @@ from opwire_diffcheck.checks.kit.dtypes import (
     widen,
 )
 from opwire_diffcheck.checks.kit.expected import Expected
+from opwire_diffcheck.checks.kit.features import channels_last
 from opwire_diffcheck.checks.kit.filters import CUBIC, LINEAR, Filter, Weights, filtered, weighted
 from opwire_diffcheck.checks.kit.refusals import Invalid
-from opwire_diffcheck.checks.kit.windows import channels_last
 
 FILTERS = {"bilinear": LINEAR, "bicubic": CUBIC}
 _PADDINGS = "zeros", "border", "reflection"

@@ -4,14 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from opwire_diffcheck.arbiter.numbers import Definition, mp
+from opwire_diffcheck.arbiter.numbers import Definition, mp, require_small
 
 _MOST_ELEMENTS = 40
-
-
-def _require_small(input: Any) -> None:
-    if not 0 < input.size <= _MOST_ELEMENTS:
-        raise ArithmeticError("no elements, or too many to be worth their time")
 
 
 def _reduced(terms: Any, reduction: str, divisor: Any) -> Any:
@@ -22,7 +17,7 @@ def _loss(term: Definition, mean_by_weight: bool = False) -> Definition:
     def definition(
         input: Any, target: Any, reduction: str = "mean", weight: Any = None, **options: Any
     ) -> Any:
-        _require_small(input)
+        require_small(input, _MOST_ELEMENTS)
         each = np.frompyfunc(
             lambda x, t, *rest: term(x, t, **dict(zip(options, rest, strict=True))), 2 + len(options), 1
         )
@@ -66,7 +61,7 @@ def _nll_loss(
     reduction: str = "mean",
     label_smoothing: float = 0.0,
 ) -> Any:
-    _require_small(input)
+    require_small(input, _MOST_ELEMENTS)
     is_soft, axis = target.shape == input.shape, min(input.ndim - 1, 1)
     rows, share = np.moveaxis(input, axis, -1), mp.mpf(label_smoothing)
     classes = rows.shape[-1]
@@ -85,7 +80,7 @@ def _nll_loss(
 
 
 def _cross_entropy(input: Any, target: Any, **options: Any) -> Any:
-    _require_small(input)
+    require_small(input, _MOST_ELEMENTS)
     sums = np.frompyfunc(mp.exp, 1, 1)(input).sum(min(input.ndim - 1, 1), keepdims=True)
     return _nll_loss(input - np.frompyfunc(mp.log, 1, 1)(sums), target, **options)
 

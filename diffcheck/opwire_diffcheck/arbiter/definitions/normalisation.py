@@ -4,15 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from opwire_diffcheck.arbiter.numbers import Definition, mp
+from opwire_diffcheck.arbiter.numbers import Definition, mp, require_small
 
 _MOST_ELEMENTS = 250
 _sqrt, _power = np.frompyfunc(mp.sqrt, 1, 1), np.frompyfunc(mp.power, 2, 1)
-
-
-def _require_small(input: Any) -> None:
-    if not 0 < input.size <= _MOST_ELEMENTS:
-        raise ArithmeticError("no elements, or too many to be worth their time")
 
 
 def _mean(x: Any, axes: Any) -> Any:
@@ -21,7 +16,7 @@ def _mean(x: Any, axes: Any) -> Any:
 
 
 def _standardised(x: Any, axes: Any, eps: float) -> Any:
-    _require_small(x)
+    require_small(x, _MOST_ELEMENTS)
     mean = _mean(x, axes)
     return (x - mean) * (1 / _sqrt(_mean(x * x, axes) - mean * mean + eps))
 
@@ -60,7 +55,7 @@ def _instance_norm(
 
 
 def _group_norm(input: Any, num_groups: int, weight: Any = 1, bias: Any = 0, eps: float = 1e-5) -> Any:
-    _require_small(input)
+    require_small(input, _MOST_ELEMENTS)
     y = _standardised(input.reshape(len(input) * num_groups, -1), 1, eps).reshape(input.shape)
     return np.moveaxis(np.moveaxis(y, 1, -1) * weight + bias, -1, 1)
 
@@ -74,14 +69,14 @@ def _layer_norm(input: Any, normalized_shape: Any, weight: Any = 1, bias: Any = 
 
 
 def _rms_norm(input: Any, normalized_shape: Any, weight: Any = 1, eps: float | None = None) -> Any:
-    _require_small(input)
+    require_small(input, _MOST_ELEMENTS)
     if eps is None:
         raise ArithmeticError("the dtype decides eps")
     return input * weight / _sqrt(_mean(input * input, _last(normalized_shape)) + eps)
 
 
 def _norm(x: Any, p: float, dim: Any) -> Any:
-    _require_small(x)
+    require_small(x, _MOST_ELEMENTS)
     if p == 0:
         return (x != 0).sum(dim, keepdims=True).astype(object)
     if mp.isinf(p):

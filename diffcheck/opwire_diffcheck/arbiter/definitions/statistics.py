@@ -5,22 +5,17 @@ from typing import Any
 import numpy as np
 
 from opwire_diffcheck.arbiter.definitions.core import WHOLE as CORE
-from opwire_diffcheck.arbiter.numbers import Definition, mp
+from opwire_diffcheck.arbiter.numbers import Definition, mp, require_small
 
 _MOST_ELEMENTS = 400
 _sqrt, _conj = np.frompyfunc(mp.sqrt, 1, 1), np.frompyfunc(mp.conj, 1, 1)
-
-
-def _require_few(input: Any) -> None:
-    if not 0 < input.size <= _MOST_ELEMENTS:
-        raise ArithmeticError("no elements, or too many to be worth their time")
 
 
 def _var(
     input: Any, dim: Any = None, unbiased: bool = True, keepdim: bool = False, correction: Any = None
 ) -> Any:
     """From the sums of the values and of their squares, which are exact here."""
-    _require_few(input)
+    require_small(input, _MOST_ELEMENTS)
     total, squares = (np.sum(it, dim, keepdims=keepdim) for it in (input, input * _conj(input)))
     count = input.size // np.size(total)
     divisor = max(count - (int(unbiased) if correction is None else correction), 0)
@@ -39,7 +34,7 @@ def _with_mean(spread: Definition) -> Definition:
 
 
 def _cov(input: Any, correction: int = 1, fweights: Any = 1, aweights: Any = 1) -> Any:
-    _require_few(input)
+    require_small(input, _MOST_ELEMENTS)
     x = np.atleast_2d(input)
     w = np.full(x.shape[1], mp.one) * fweights * aweights
     sums, total = x @ w, w.sum()
@@ -54,7 +49,7 @@ def _corrcoef(input: Any) -> Any:
 
 def _dist(input: Any, other: Any, p: float = 2) -> Any:
     gaps = np.abs(np.ravel(input - other))
-    _require_few(gaps)
+    require_small(gaps, _MOST_ELEMENTS)
     if p == 0:
         return np.count_nonzero(gaps)
     if mp.isinf(p):

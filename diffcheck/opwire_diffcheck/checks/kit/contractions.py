@@ -24,6 +24,7 @@ from opwire_diffcheck.checks.kit.dtypes import (
 )
 from opwire_diffcheck.checks.kit.expected import Expected
 from opwire_diffcheck.checks.kit.features import tainted
+from opwire_diffcheck.checks.kit.inputs import long_run
 from opwire_diffcheck.checks.kit.steps import step_roundoff
 
 
@@ -92,11 +93,6 @@ def few_for_narrow_integers(inputs: Inputs) -> Inputs:
 
 def operands_for(draw: Draw, equation: str, values: Callable[..., Array], **lengths: int) -> list[Array]:
     return [draw.laid_out(values(*map(lengths.get, letters))) for letters in letters_of(equation)[0]]
-
-
-def long_run(draw: Draw, *shape: int) -> Array:
-    """Equal values, on which a 16-bit accumulator stalls."""
-    return np.full(shape, 1 + format_of(draw.dtype).eps if is_inexact(draw.dtype) else 1, draw.dtype)
 
 
 def factors_for(equation: str) -> Inputs:

@@ -133,7 +133,7 @@ def lanes(
     yield transposed(values(draw, 3, 4, 5)), draw.integer(-3, 3)
     yield broadcast(stepped(draw.tied(19)), 3), draw.integer(-2, 2)
     yield _one_special_each(draw, values), 1
-    yield _long_run(draw), 0
+    yield long_run(draw, LONG), 0
     if is_inexact(draw.dtype):
         yield round_to([[-0.0, -0.0, -0.0], [0.0, -0.0, 0.0], [-0.0, 3, -0.0]], draw.dtype), 1
     else:
@@ -150,8 +150,6 @@ def _one_special_each(draw: Draw, values: Callable[..., Array]) -> Array:
     return rows
 
 
-def _long_run(draw: Draw) -> Array:
+def long_run(draw: Draw, *shape: int) -> Array:
     """Equal values, on which a 16-bit accumulator stalls."""
-    if not is_inexact(draw.dtype):
-        return np.ones(LONG, draw.dtype)
-    return np.full(LONG, 1 + format_of(draw.dtype).eps, draw.dtype)
+    return np.full(shape, 1 + format_of(draw.dtype).eps if is_inexact(draw.dtype) else 1, draw.dtype)

@@ -127,7 +127,3 @@ def options_of(moves: Sequence[Slide], *names: str) -> dict[str, Any]:
     """Keywords for these of the slides' fields, as one number where all axes agree."""
     values = {name: tuple(getattr(it, name) for it in moves) for name in names}
     return {name: each if len(set(each)) > 1 else each[0] for name, each in values.items()}
-
-
-def channels_last(array: Array) -> Array:
-    return np.moveaxis(np.moveaxis(array, 1, -1).copy(), -1, 1)
