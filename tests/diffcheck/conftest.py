@@ -4,17 +4,18 @@ import pytest
 from opwire_diffcheck.engine.judge import judge
 from opwire_diffcheck.engine.known import torch_defects
 from opwire_diffcheck.engine.registry import built_in_checks
-from opwire_diffcheck.targets.protocol import Returned, Target
+from opwire_diffcheck.targets.protocol import Raised, Returned, Target
 
 
 class Answering(Target):
     """A target whose outputs are given."""
 
     def __init__(self, *outputs):
-        self.outputs = tuple(map(np.asarray, outputs))
+        raised = outputs and isinstance(outputs[0], Raised)
+        self.outcome = outputs[0] if raised else Returned(tuple(map(np.asarray, outputs)))
 
     def call(self, op, args, kwargs):
-        return Returned(self.outputs)
+        return self.outcome
 
 
 @pytest.fixture(scope="session")

@@ -13,6 +13,7 @@ from opwire_diffcheck.checks.kit.dtypes import (
 from opwire_diffcheck.engine.conditions import evaluate
 from opwire_diffcheck.engine.known import parse_defects, torch_defects
 from opwire_diffcheck.errors import CheckError
+from opwire_diffcheck.targets.protocol import Raised
 from sightings import bf16, f32, sightings
 
 SIGHTINGS = sightings()
@@ -44,6 +45,9 @@ def test_another_backend_gets_no_excuse(causes, seen):
 @each_sighting
 def test_another_wrong_value_for_the_same_input_is_new(causes, seen):
     """Unless the answer is a bool, which has no third value, or torch's may be anything."""
+    if isinstance(seen.torch, Raised):
+        assert causes(seen.op, seen.call, Raised("other words"), on_torch=True) == {"raised"}
+        return
     other = [round_to(np.full(np.shape(it), -7777), it.dtype) for it in several(seen.torch)]
     has_no_other = other[0].dtype == bool or seen.cause == "half-precision-garbage"
     assert causes(seen.op, seen.call, *other, on_torch=True) - {seen.cause} or has_no_other

@@ -29,7 +29,7 @@ class Sighting(NamedTuple):
     right: Any
     """From mpmath, exact arithmetic or the definition: never from the reference."""
     torch: Any
-    """What torch 2.13 gave."""
+    """What torch 2.13 gave, or raised."""
 
 
 def sightings():

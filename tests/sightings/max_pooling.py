@@ -1,7 +1,7 @@
 from math import inf
 
 from opwire_diffcheck.checks import Call
-from opwire_diffcheck.checks.kit.windows import channels_last
+from opwire_diffcheck.checks.kit.features import channels_last
 from sightings import Sighting, bf16, f32, i64
 
 # Two channels of depth 2.

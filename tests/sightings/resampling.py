@@ -1,10 +1,18 @@
 from opwire_diffcheck.checks import Call
+from opwire_diffcheck.targets.protocol import Raised
 from sightings import Sighting, bf16, f32, u8
 
 OP = "nn.functional.interpolate"
 ALIGNED = {"size": (1, 3), "mode": "bilinear", "align_corners": True, "antialias": True}
 
 SIGHTINGS = [
+    Sighting(
+        "one-pixel-of-colour",
+        OP,
+        Call(u8([[[2], [4]]] * 3), size=1, mode="bilinear"),
+        u8([[[3]]] * 3),
+        Raised("RuntimeError: num_channels == unpacked_output.size(0) INTERNAL ASSERT FAILED"),
+    ),
     Sighting(
         "first-row-repeats",
         OP,

@@ -178,6 +178,8 @@ def resizings(draw: Draw) -> Iterator[Call]:
     yield Call(values(0, 2, 3, 4), size=5, mode="bilinear")
     yield Call(values(1, 1, 3, 4), size=(2, 3), mode="bilinear")
     yield from (_resize(draw, values, *it) for it in _modes(draw))
+    if draw.dtype == UINT8:
+        yield Call(np.arange(6, dtype=UINT8).reshape(1, 3, 2, 1), size=1, mode="bilinear")
     # Torch has another kernel for an output whose sides add up to more than 128.
     yield Call(values(1, 2, 2, SHORT), size=(3, 2 * SHORT + 5), mode=draw.pick(["nearest", "bilinear"]))
     # Factors that are lost when the size is rounded down.

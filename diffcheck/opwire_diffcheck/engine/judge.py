@@ -10,7 +10,7 @@ import numpy as np
 from opwire_diffcheck.arbiter import WrongReferenceError, second_opinion
 from opwire_diffcheck.checks import Call, Check, Expected, Property
 from opwire_diffcheck.checks.kit.check import Form
-from opwire_diffcheck.checks.kit.dtypes import Array
+from opwire_diffcheck.checks.kit.dtypes import Array, round_to
 from opwire_diffcheck.engine.compare import Comparison, as_expectation, compare, is_right, with_joint_claims
 from opwire_diffcheck.engine.examples import with_results
 from opwire_diffcheck.engine.forms import request
@@ -70,7 +70,10 @@ def _judge(check: Check, call: Call, target: Target, defects: Sequence[KnownDefe
     if isinstance(outcome, Raised):
         if any(isinstance(each, Expected) and each.refusable for each in expectations):
             return Judgement(Verdict.PASS)
-        return _failed(Verdict.MISMATCH, "raised", check, call, outcome.message)
+        defect = _behind_error(check, call, expectations[0], outcome.message, defects)
+        return _failed(
+            Verdict.MISMATCH, defect.cause if defect else "raised", check, call, outcome.message, defect
+        )
     if len(outcome.outputs) != len(expectations):
         detail = f"expected {len(expectations)} outputs, got {len(outcome.outputs)}"
         return _failed(Verdict.MISMATCH, "outputs", check, call, detail)
@@ -94,15 +97,23 @@ def _judge(check: Check, call: Call, target: Target, defects: Sequence[KnownDefe
     return Judgement(Verdict.MISMATCH if failures else Verdict.PASS, tuple(failures), worst)
 
 
-def _failed(verdict: Verdict, cause: str, check: Check, call: Call, detail: str) -> Judgement:
-    return Judgement(
-        verdict,
-        (
-            Failure(
-                cause, Example(check.name_arguments(call), call.kwargs, detail=detail, form=call.form.value)
-            ),
-        ),
-    )
+def _failed(
+    verdict: Verdict, cause: str, check: Check, call: Call, detail: str, defect: KnownDefect | None = None
+) -> Judgement:
+    example = Example(check.name_arguments(call), call.kwargs, detail=detail, form=call.form.value)
+    return Judgement(verdict, (Failure(cause, example, defect),))
+
+
+def _behind_error(
+    check: Check, call: Call, expected: Expected | Property, message: str, defects: Sequence[KnownDefect]
+) -> KnownDefect | None:
+    for defect in defects:
+        if defect.raises and defect.raises in message and defect.applies_to(check, expected.dtype):
+            right = expected.value if isinstance(expected, Expected) else np.zeros(expected.shape)
+            names = vocabulary(check, call.plain, expected, round_to(right, expected.dtype))
+            if defect.explains(names | {"form": call.form.value}).all():
+                return defect
+    return None
 
 
 def _arbitrated(
@@ -168,7 +179,9 @@ def _attributed(
     # A claim that fails as a whole is explained only if every element is.
     whole = np.ones(actual.shape, bool)
     unexplained = np.any([whole if wrong is None else wrong for wrong in comparison.faults.values()], axis=0)
-    candidates = [defect for defect in defects if defect.applies_to(check, actual.dtype)]
+    candidates = [
+        defect for defect in defects if defect.applies_to(check, actual.dtype) and not defect.raises
+    ]
     right_answers = [expected, *(expected.alternatives if isinstance(expected, Expected) else ())]
     form = {"form": call.form.value}
     vocabularies = [

@@ -48,6 +48,8 @@ class KnownDefect:
     summary: str
     reason: str
     aspect: str = "values"
+    raises: str = ""
+    """For an error on a valid call: words of its message. `actual` is then the right answer."""
 
     def applies_to(self, check: Check, dtype: DType) -> bool:
         return (
@@ -81,6 +83,7 @@ def parse_defects(text: str) -> tuple[KnownDefect, ...]:
             summary=entry["summary"],
             reason=" ".join(entry["reason"].split()),
             aspect=entry.get("aspect", "values"),
+            raises=entry.get("raises", ""),
         )
         for entry in document["defect"]
     )
