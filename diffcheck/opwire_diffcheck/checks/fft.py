@@ -52,11 +52,9 @@ class Variant:
         return Transform(tuple(axes), tuple(chosen), self.inverse, 1 / math.prod(chosen) ** power, self.half)
 
     def expect(self, input: Array, lengths: Ints, dim: Ints, norm: str | None) -> Expected:
-        """MKL declines a batch without lanes."""
         precision = real_part(floating(input.dtype))
         dtype = precision if self.half == "input" else promote(precision, COMPLEX64)
-        expected = self.transform(input, lengths, dim, norm).of(input, dtype).expected(dtype)
-        return expected.or_refused(expected.value.size == 0)
+        return self.transform(input, lengths, dim, norm).of(input, dtype).expected(dtype)
 
 
 FORWARD, INVERSE = Variant(inverse=False), Variant(inverse=True)

@@ -146,15 +146,7 @@ def kron(input: Array, other: Array) -> Answer:
     stretched = left
     for axis, length in enumerate(right.shape):
         stretched = np.repeat(stretched, length, axis)
-    expected = arithmetic.mul.reference(stretched, np.tile(right, left.shape))
-    assert isinstance(expected, Expected)
-    return expected.or_refused(is_transposed(input) or is_transposed(other))
-
-
-def is_transposed(tensor: Array) -> bool:
-    """Torch's `kron` views a product that it takes to be in order, and fails if it is not."""
-    strides = [step for step, length in zip(tensor.strides, tensor.shape, strict=True) if step and length > 1]
-    return strides != sorted(strides, reverse=True)
+    return arithmetic.mul.reference(stretched, np.tile(right, left.shape))
 
 
 @few_for_narrow_integers

@@ -123,9 +123,7 @@ def matrix_exp(input: Array) -> Expected:
     error = step * (1 + 2 * norm) * growth
     # Where no two elements ever meet in a product, each only goes through the polynomial's coefficients.
     is_linear = np.all((matrix != 0) @ (matrix != 0) == 0, axis=(-2, -1), keepdims=True)
-    expected = near(value, np.where(is_linear, step * np.abs(value), error), input.dtype)
-    # Torch raises an error unless it can view the batch as one dimension.
-    return expected.or_refused(input.ndim > 3 and not input.flags.c_contiguous)
+    return near(value, np.where(is_linear, step * np.abs(value), error), input.dtype)
 
 
 INVALID: Invalid = [

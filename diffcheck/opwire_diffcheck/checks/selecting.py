@@ -114,11 +114,8 @@ def take(input: Array, index: Array) -> Array:
 
 @check(takings_along, out_of_order)
 def take_along_dim(input: Array, indices: Array, dim: int | None = None) -> Answer:
-    """Without `dim`, torch takes only what it can view as one row."""
     if dim is None:
-        return Expected(widen(input).take(indices.ravel()), input.dtype).or_refused(
-            not input.flags.c_contiguous
-        )
+        return Expected(widen(input).take(indices.ravel()), input.dtype)
     return np.take_along_axis(input, indices, dim)
 
 

@@ -12,6 +12,7 @@ from opwire_diffcheck.checks import Call, Check, Expected, Property
 from opwire_diffcheck.checks.kit.check import Form
 from opwire_diffcheck.checks.kit.dtypes import Array, round_to
 from opwire_diffcheck.engine.compare import Comparison, as_expectation, compare, is_right, with_joint_claims
+from opwire_diffcheck.engine.conditions import evaluate
 from opwire_diffcheck.engine.examples import with_results
 from opwire_diffcheck.engine.forms import request
 from opwire_diffcheck.engine.known import KnownDefect, vocabulary
@@ -111,7 +112,7 @@ def _behind_error(
         if defect.raises and defect.raises in message and defect.applies_to(check, expected.dtype):
             right = expected.value if isinstance(expected, Expected) else np.zeros(expected.shape)
             names = vocabulary(check, call.plain, expected, round_to(right, expected.dtype))
-            if defect.explains(names | {"form": call.form.value}).all():
+            if np.all(evaluate(defect.when, names | {"form": call.form.value})):
                 return defect
     return None
 

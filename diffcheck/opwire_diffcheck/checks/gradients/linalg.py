@@ -84,8 +84,7 @@ def kron(g: Array, input: Array, other: Array) -> Answer:
     equation = f"{left[rank - input.ndim :]},{right[rank - other.ndim :]}->{''.join(map(add, left, right))}"
     pairs = zip(*((1,) * (rank - it.ndim) + it.shape for it in (input, other)), strict=True)
     split = g.reshape([length for pair in pairs for length in pair])
-    may_fail = linalg.is_transposed(input) or linalg.is_transposed(other)
-    return tuple(it.or_refused(may_fail) for it in gradients_of(split, equation, input, other, stores=1))
+    return tuple(gradients_of(split, equation, input, other, stores=1))
 
 
 @gradient(linalg.trace, linalg.matrices, dtypes=INEXACT)

@@ -136,11 +136,11 @@ def conditioned(draw: Draw) -> Iterator[Call]:
 
 
 def _of_cond(call: Call, cotangents: Cotangents) -> list[Expected]:
-    """The inverse comes in three times. Torch writes over it, and then raises an error for want of it."""
+    """The inverse comes in three times."""
     (matrix,) = call.args
     relative = over_singular_gaps(matrix) + 3 * direct_error(matrix) * condition_of(matrix)
     (found,) = gradients_of(norms.condition_number, call, cotangents, relative)
-    return [found.or_refused(call.kwargs.get("p", 2) not in (2, -2))]
+    return [found]
 
 
 cond = with_matrix_pullback(norms.cond, _of_cond, conditioned)
