@@ -1,8 +1,9 @@
-"""Prints docs/accuracy.md from the latest stored run: torch's defects, and its worst error in each op."""
+"""Prints docs/accuracy.md: torch's known defects, and its worst error in each op in the latest stored run."""
 
 import os
 from collections import defaultdict
 
+from opwire_diffcheck.engine.known import torch_defects
 from opwire_diffcheck.store import DEFAULT_URL, Run, Store
 
 DTYPES = ("float16", "bfloat16", "float32", "float64")
@@ -24,26 +25,22 @@ opwire check --suite {run.suite} --seed {run.seed} && python scripts/accuracy_ta
 """
 
 
-def defects(store: Store, run: Run) -> str:
-    groups = defaultdict(list)
-    for finding in store.findings(run.id):
-        if finding.known:
-            groups[finding.aspect != "values", finding.cause, finding.summary].append(finding)
+def defects() -> str:
+    groups = defaultdict(set)
+    for defect in torch_defects():
+        ops = (op.removeprefix("nn.functional.") for op in defect.ops)
+        groups[defect.aspect != "values", defect.cause, defect.summary].update(ops)
     rows = []
-    for (is_gradient, cause, summary), findings in sorted(groups.items()):
-        names = sorted({finding.op.removeprefix("nn.functional.") for finding in findings})
-        ops = ", ".join(f"`{op}`" for op in names)
-        cases = sum(finding.cases for finding in findings)
-        rows.append(
-            f"| `{cause}` | {'Gradient' if is_gradient else 'Value'} | {summary} | {ops} | {cases:,} |"
-        )
+    for (is_gradient, cause, summary), ops in sorted(groups.items()):
+        names = ", ".join(f"`{op}`" for op in sorted(ops))
+        rows.append(f"| `{cause}` | {'Gradient' if is_gradient else 'Value'} | {summary} | {names} |")
     return f"""## Defects
 
 [`torch_defects/`](../diffcheck/opwire_diffcheck/torch_defects) gives the reason for each, and
 [`tests/sightings/`](../tests/sightings) a small call.
 
-| Cause | Of | What happens | Ops | Cases |
-|---|---|---|---|--:|
+| Cause | Of | What happens | Ops |
+|---|---|---|---|
 {chr(10).join(rows)}
 """
 
@@ -69,4 +66,4 @@ difference from NumPy, whose own error is in it. † marks a cell with a defect,
 if __name__ == "__main__":
     with Store(os.environ.get("OPWIRE_DB") or DEFAULT_URL) as opened:
         (latest,) = opened.runs(limit=1)
-        print(introduction(latest), defects(opened, latest), errors(opened, latest), sep="\n")
+        print(introduction(latest), defects(), errors(opened, latest), sep="\n")

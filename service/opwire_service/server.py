@@ -23,7 +23,7 @@ def build_api(**options: Any) -> "FastAPI":
     # Some tens of microseconds bridge the gap between two ops.
     if "OMP_WAIT_POLICY" not in os.environ:
         os.environ["OMP_WAIT_POLICY"] = "PASSIVE"
-        os.environ.setdefault("GOMP_SPINCOUNT", "1000")
+        os.environ.setdefault("GOMP_SPINCOUNT", "3000")
     # Workers fork from a process that has imported torch and run nothing: quick, and safe for CUDA.
     # It starts first, so that torch loads there while the web stack loads here.
     multiprocessing.forkserver.set_forkserver_preload([control.WORKER_MODULE])

@@ -79,6 +79,10 @@ def cholesky(input: Array, upper: bool = False) -> Property:
     return Property(input.dtype, input.shape, claims)
 
 
+def _has_real_diagonal(R: Array) -> Any:
+    return (R.imag == 0) | (np.eye(R.shape[-2], R.shape[-1]) == 0)
+
+
 @check(in_each_mode, dtypes=FACTORABLE, op="linalg.qr")
 def qr(A: Array, mode: str = "reduced") -> Answer:
     """Reflections treat each column alike, so its error goes by its own length. Forming Q doubles it."""
@@ -86,7 +90,7 @@ def qr(A: Array, mode: str = "reduced") -> Answer:
     inner = rows if mode == "complete" else min(rows, columns)
     matrix, error = widen(A), 2 * direct_error(A)
     sizes = lengths(matrix, -2)
-    claims = {"triangular": _is_triangular(True), "diagonal": lambda R: np.all(diagonal(R).imag == 0)}
+    claims = {"triangular": _is_triangular(True), "diagonal": _has_real_diagonal}
     if mode == "r":
 
         def products(factor: Array) -> Array:

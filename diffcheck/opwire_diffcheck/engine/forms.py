@@ -32,7 +32,7 @@ _SIZES = range(5, 700)
 _Outputs = list[tuple[DType, Shape]]
 
 
-def other_forms(check: Check, plain: Sequence[Call], draw: Draw) -> Iterator[Call]:
+def other_forms(check: Check, plain: Sequence[Call], draw: Draw, is_first_round: bool) -> Iterator[Call]:
     """Some of the plain cases again, in each other form that the op has."""
     op = catalogue().get(check.op)
     if op is None or check.aspect is not Aspect.VALUES or op.family == "random":
@@ -62,7 +62,11 @@ def other_forms(check: Check, plain: Sequence[Call], draw: Draw) -> Iterator[Cal
         for it in plain
         for t in _tensors(it)
     )
-    if lies_in_order and (call := next((it for it in calls if any(t.ndim for t in _tensors(it))), None)):
+    if (
+        is_first_round
+        and lies_in_order
+        and (call := next((it for it in calls if any(t.ndim for t in _tensors(it))), None))
+    ):
         yield Call(*map(_with_gaps, call.args), **call.kwargs)
     if op.has_in_place:
         written = op.required.index(op.written)

@@ -103,7 +103,7 @@ class Plan:
                 plain = [_without_idle_flags(check, call) for inputs in check.inputs for call in inputs(draw)]
                 checks_arguments = number == 0 and check.aspect is Aspect.VALUES and dtype in (FLOAT32, INT32)
                 invalid = invalid_calls(check, draw) if checks_arguments else ()
-                return [*plain, *other_forms(check, plain, draw), *invalid]
+                return [*plain, *other_forms(check, plain, draw, number == 0), *invalid]
         except Exception as error:
             raise CheckError(f"cannot make inputs for {check.op} in {dtype}: {error!r}") from error
 
