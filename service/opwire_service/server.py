@@ -20,7 +20,7 @@ def build_api(**options: Any) -> "FastAPI":
     if importlib.util.find_spec("torch") is None:
         raise ModuleNotFoundError(name="torch")
     # Idle OpenMP threads would spin for milliseconds, which costs many times over once sessions share cores.
-    # Some tens of microseconds bridge the gap between two ops.
+    # A short spin bridges the gap between two ops.
     if "OMP_WAIT_POLICY" not in os.environ:
         os.environ["OMP_WAIT_POLICY"] = "PASSIVE"
         os.environ.setdefault("GOMP_SPINCOUNT", "3000")
