@@ -19,6 +19,8 @@ from opwire.remote import link
 from servers import is_running, metric, running_server, wait_until
 from unreliable import UnreliableProxy
 
+pytestmark = pytest.mark.slow
+
 GRACE = 3
 
 
@@ -49,7 +51,6 @@ def far(request, server):
         yield proxy
 
 
-@pytest.mark.slow
 def test_a_cut_at_every_byte_of_a_call_and_of_its_reply(far):
     count = opwire.tensor([0])
     for offset in range(60):

@@ -137,6 +137,7 @@ def test_ops_lists_them_all(run):
     assert [line.split()[0] for line in run("ops")[1].splitlines()] == list(catalogue())
 
 
+@pytest.mark.slow
 def test_the_example_that_ops_shows_gives_what_the_route_gives(run, http):
     with_own_examples = {name: op for name, op in catalogue().items() if op.example_values}
     for name, op in with_own_examples.items():

@@ -27,6 +27,8 @@ from opwire_diffcheck.store import Status, Store
 from opwire_diffcheck.targets.opening import open_target
 from servers import OPWIRE, running_server, wait_until
 
+pytestmark = pytest.mark.slow
+
 TOKEN = "the-labs-token-0123456789"
 KERNELS = """
 import atexit, os, time
@@ -123,7 +125,6 @@ def test_a_cluster_without_workers_says_so(tmp_path_factory, monkeypatch):
                 waiting.target()
 
 
-@pytest.mark.slow
 def test_a_sweep_that_loses_a_worker_finds_what_a_local_run_finds(cluster, monkeypatch):
     def partly(*args, **kwargs):
         return replace(make_plan(*args, **kwargs), chunks=range(0, 2**14, 240))
@@ -196,7 +197,6 @@ def test_a_runner_refuses_other_source_is_replaced_if_killed_and_goes_when_idle(
     wait_until(lambda: not replacement.is_running())
 
 
-@pytest.mark.slow
 def test_ctrl_c_ends_the_work_on_the_workers(cluster, steady):
     flags = ["--target", "python:kernels", "--ops", "neg,ceil", "--dtypes", "float32", "--timeout", "600"]
     environment = cluster.environment | {"OPWIRE_CLUSTER": cluster.address, "OPWIRE_JOBS": "1"}
@@ -211,7 +211,6 @@ def test_ctrl_c_ends_the_work_on_the_workers(cluster, steady):
     assert cluster.strays() == []
 
 
-@pytest.mark.slow
 def test_unlike_workers_do_not_mix_their_results(cluster, project):
     libraries = project / "libraries"
     other = cluster.add_worker(

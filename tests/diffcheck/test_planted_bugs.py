@@ -7,6 +7,8 @@ import pytest
 
 from servers import OPWIRE
 
+pytestmark = pytest.mark.slow
+
 RIGHT = """
 import numpy as np
 

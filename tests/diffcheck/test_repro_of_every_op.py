@@ -18,6 +18,8 @@ from opwire_diffcheck.targets.server import ServerTarget
 from strategies import assert_same_values
 from twins import to_numpy
 
+pytestmark = pytest.mark.slow
+
 # Torch's own answer is not the same twice, or is one of the listed departures.
 UNLIKE = {"empty", "linalg.lstsq", "getitem", "setitem"}
 UNLIKE_INTO_OUT = {"nn.functional.gelu", "nn.functional.avg_pool3d"}

@@ -20,6 +20,8 @@ from postgres import running_postgres
 from servers import OPWIRE, running_server, wait_until
 from stores import CELL, FINDING, FORKED, sql, start
 
+pytestmark = pytest.mark.slow
+
 pytest_plugins = ["stores"]
 
 

@@ -122,6 +122,7 @@ def test_a_token_is_made_and_printed_once(tmp_path):
         assert token not in server.process.stdout.read()
 
 
+@pytest.mark.slow
 def test_every_route_and_method_is_closed_but_the_probes_and_the_sign_in(guarded, stranger):
     api = stranger.get("/openapi.json", headers=bearer("first")).json()["paths"]
     with Store("sqlite://") as store:

@@ -18,6 +18,8 @@ import opwire
 from bystander import bystander
 from servers import is_running, metric, running_server, wait_until
 
+pytestmark = pytest.mark.slow
+
 ENDLESS = {"input": {"shape": [10**14], "strides": [0], "data": [1.0]}}
 # Lets the endless sum past the check of its size, to stand for the hang that nobody has foreseen.
 UNCHECKED = {"OPWIRE_MAX_ELEMENTS": str(2**62)}

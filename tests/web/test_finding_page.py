@@ -7,6 +7,8 @@ from opwire_diffcheck.store import Example
 from opwire_web.views.heatmaps import heatmaps_of
 from opwire_web.views.numbers import distance, spell
 
+pytestmark = pytest.mark.slow
+
 
 def test_only_the_wrong_elements_are_marked_and_odd_values_stand_out(dashboard, page):
     expected = np.float32([1.5, np.nan, np.inf, -0.0, 2])

@@ -81,7 +81,7 @@ def _raise_as_torch_would(op: Op, args: Arguments, fallback: Exception) -> None:
         raise fallback
     try:
         with torch.random.fork_rng(devices=[]):
-            copies: dict[int, torch.UntypedStorage] = {}
+            copies: dict[int, Any] = {}
             kernels.apply(op, {name: _on_cpu(it, copies) for name, it in args.items() if name != "generator"})
     except Exception as error:
         raise (fallback if is_failed_allocation(error) else error) from None
@@ -90,17 +90,22 @@ def _raise_as_torch_would(op: Op, args: Arguments, fallback: Exception) -> None:
         raise fallback
 
 
-def _on_cpu(value: Any, copies: dict[int, torch.UntypedStorage]) -> Any:
-    """Tensors that share memory still do: torch may object to that first."""
+def _on_cpu(value: Any, copies: dict[int, Any]) -> Any:
+    """Tensors that are one, or share memory, stay so: torch may object to that first."""
     if isinstance(value, list):
         return [_on_cpu(item, copies) for item in value]
     if not isinstance(value, torch.Tensor):
         return value
-    storage = value.untyped_storage()
-    if storage.nbytes() > _MAX_REPLAYED_BYTES or value._is_zerotensor() or not value.is_cpu:
-        return value.detach().to("cpu", copy=True)
+    if id(value) not in copies:
+        copies[id(value)] = _copy_of(value, copies)
+    return copies[id(value)]
+
+
+def _copy_of(tensor: torch.Tensor, copies: dict[int, Any]) -> torch.Tensor:
+    storage = tensor.untyped_storage()
+    if storage.nbytes() > _MAX_REPLAYED_BYTES or tensor._is_zerotensor() or not tensor.is_cpu:
+        return tensor.detach().to("cpu", copy=True)
     if storage._cdata not in copies:
         copies[storage._cdata] = storage.clone()  # type: ignore[no-untyped-call]
-    return value.new_empty(0).set_(
-        copies[storage._cdata], value.storage_offset(), value.shape, value.stride()
-    )
+    layout = tensor.storage_offset(), tensor.shape, tensor.stride()
+    return tensor.new_empty(0).set_(copies[storage._cdata], *layout)
