@@ -97,7 +97,10 @@ def _on_cpu(value: Any, copies: dict[int, Any]) -> Any:
     if not isinstance(value, torch.Tensor):
         return value
     if id(value) not in copies:
-        copies[id(value)] = _copy_of(value, copies)
+        # Torch objects to a write into a leaf, or into a view of one, before it looks at an index.
+        root = value if value._base is None else value._base
+        is_leaf = value.requires_grad and root.is_leaf and root.requires_grad
+        copies[id(value)] = _copy_of(value, copies).requires_grad_(is_leaf)
     return copies[id(value)]
 
 
