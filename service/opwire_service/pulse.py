@@ -8,7 +8,7 @@ BEGUN = 0
 FAILED = 1
 # 1 while a command computes, 0 while the worker waits for the API or the network.
 COMPUTING = 2
-# One more than the place in `stream_ops()` of the op under way; 0 for any other command.
+# One more than the place of the op under way, in `stream_ops()` and then ATen's `overloads()`; else 0.
 OP = 3
 # 1 while a client's connection is up.
 CONNECTED = 4

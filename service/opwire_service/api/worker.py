@@ -12,6 +12,7 @@ from multiprocessing.process import BaseProcess
 from pathlib import Path
 from typing import Any, Literal, Self
 
+from opwire.ops._aten import overloads
 from opwire.ops._catalogue import stream_ops
 from opwire.wire import values
 from opwire.wire.arrays import Bytes
@@ -75,7 +76,8 @@ class Worker:
     def op_under_way(self) -> str | None:
         """On a stream. An HTTP caller knows its own op."""
         place = self.pulse.counters[OP] * self.pulse.counters[COMPUTING]
-        return list(stream_ops())[place - 1] if 0 < place <= len(stream_ops()) else None
+        names = [*stream_ops(), *(f"aten::{name}" for name in overloads())]
+        return names[place - 1] if 0 < place <= len(names) else None
 
     @property
     def resident_bytes(self) -> int:

@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 import torch
 
+from opwire.ops._aten import overloads
 from opwire.ops._catalogue import catalogue, stream_ops
 from opwire.wire import messages
 from opwire.wire.arrays import Bytes
@@ -16,7 +17,8 @@ from opwire.wire.errors import WireError, did_you_mean
 from opwire.wire.messages import MAX_KINDS, MAX_TEMPLATES, Failure, Outcome, Recall, Repeat
 from opwire.wire.websocket import WebSocket
 from opwire_service.pulse import BEGUN, FAILED, OP, Pulse
-from opwire_service.worker import gpu, inspection, optimizers, payloads, tensors
+from opwire_service.worker import generators, gpu, inspection, optimizers, payloads, tensors
+from opwire_service.worker.aten.calls import AtenCalls
 from opwire_service.worker.failures import describe
 from opwire_service.worker.guards import tensors_in
 from opwire_service.worker.outcomes import outcome_of, outputs_of, require_agreement
@@ -37,6 +39,7 @@ class Commands:
         self._runner = runner
         self._counters = pulse.counters
         self._ops = {name: (place, op) for place, (name, op) in enumerate(stream_ops().items(), 1)}
+        self._aten = AtenCalls(runner)
         self._kinds: dict[int, Learnt] = {}
         self._templates: dict[int, Template] = {}
         self._grad_enabled = torch.is_grad_enabled()
@@ -124,6 +127,8 @@ class Commands:
             name, predicted = learnt.op.name, learnt.outcome
         elif type(command) is messages.Call:
             name, predicted = command.op, self._prediction(command)
+        elif type(command) is messages.Aten:
+            name = f"aten::{command.op[:100]}"
         site, thread = (command.site, command.thread) if isinstance(command, messages.Traced) else (0, 0)
         if failure.op is None:
             failure = msgspec.structs.replace(failure, op=name, site=site)
@@ -132,6 +137,9 @@ class Commands:
             self._failures.setdefault((failure.serial, thread), failure)
         if type(command) is messages.Upload:
             self._runner.held[command.result] = failure
+        elif type(command) is messages.Aten:
+            made = (key for key, layout in enumerate(command.layouts or (), command.result) if layout)
+            self._runner.held.update(dict.fromkeys(made, failure))
         elif predicted is not None:
             for key, output in enumerate(predicted.outputs, command.result):
                 if output is not None and output.same_as is None:
@@ -141,6 +149,10 @@ class Commands:
         runner = self._runner
         if type(command) is Recall:
             return self._recall(command)
+        if type(command) is messages.Aten:
+            self._counters[OP] = len(self._ops) + 1 + overloads().get(command.op, len(overloads()))
+            self._set_grad_enabled(False)
+            return self._aten.run(command)
         if type(command) is messages.Read:
             return payloads.read(runner, command.tensors)
         if type(command) is messages.Call:
@@ -154,7 +166,9 @@ class Commands:
             case messages.AddParamGroup():
                 return optimizers.add_param_group(runner, command)
             case messages.Seed():
-                self._seed(command)
+                generators.seed(runner, command)
+            case messages.GeneratorState():
+                return generators.exchange_state(runner, command)
             case messages.Inspect():
                 return inspection.inspect(runner.lookup(command.tensor), command, runner.config)
             case messages.Describe():
@@ -218,11 +232,3 @@ class Commands:
             return None
         outcome = self._learnt(call.kind).outcome
         return outcome.without(call.unwanted) if call.unwanted else outcome
-
-    def _seed(self, command: messages.Seed) -> None:
-        if command.generator is None:
-            torch.manual_seed(command.seed)
-            return
-        if command.generator not in self._runner.held:
-            self._runner.held[command.generator] = torch.Generator(self._runner.place(command.device))
-        self._runner.lookup(command.generator).manual_seed(command.seed)

@@ -10,6 +10,7 @@ from opwire.wire.messages import PIECE_BYTES
 from opwire.wire.websocket import WebSocket
 from opwire_service.pulse import COMPUTING
 from opwire_service.worker import limits, tensors, transfers
+from opwire_service.worker.aten.views import tensor_of
 from opwire_service.worker.runner import Runner
 
 
@@ -17,9 +18,9 @@ class StreamError(Exception):
     """Carries a fault of the connection past the handler for those of a command."""
 
 
-def read(runner: Runner, handles: list[int]) -> tuple[list[messages.Payload], list[Bytes]]:
+def read(runner: Runner, handles: list[int | messages.View]) -> tuple[list[messages.Payload], list[Bytes]]:
     """Also gives the buffers that are to follow in pieces, which may be the tensors' own memory."""
-    asked = list(map(runner.lookup, handles))
+    asked = [runner.lookup(it) if isinstance(it, int) else tensor_of(it, runner) for it in handles]
     if len(asked) == 1 and (data := transfers.plain_bytes(asked[0], PIECE_BYTES)):
         return [messages.Payload(tensors.wire_dtype(asked[0]).name, tuple(asked[0].shape), data)], []
     limits.check_read(asked, runner.config)

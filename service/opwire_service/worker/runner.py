@@ -19,7 +19,7 @@ from opwire_service.worker.guards import guard_for, refuse_unsafe_out, tensors_i
 from opwire_service.worker.resizing import no_unwritten_memory_in
 from opwire_service.worker.tensors import TORCH_DTYPES, to_tensor
 
-_MEMORY_FORMATS = {
+MEMORY_FORMATS = {
     "preserve_format": torch.preserve_format,
     "contiguous_format": torch.contiguous_format,
     "channels_last": torch.channels_last,
@@ -120,9 +120,9 @@ class Runner:
             elif _first_tensor(args) is None:
                 args["device"] = self.device
         if "memory_format" in args:
-            if args["memory_format"] not in _MEMORY_FORMATS:
-                raise TypeError(f"memory_format must be one of {', '.join(_MEMORY_FORMATS)}")
-            args["memory_format"] = _MEMORY_FORMATS[args["memory_format"]]
+            if args["memory_format"] not in MEMORY_FORMATS:
+                raise TypeError(f"memory_format must be one of {', '.join(MEMORY_FORMATS)}")
+            args["memory_format"] = MEMORY_FORMATS[args["memory_format"]]
         if "seed" in args and "generator" in op.params:
             if "generator" in args:
                 raise ValueError("give seed or generator, not both")

@@ -22,7 +22,7 @@ from opwire_service.worker.runner import Runner
 
 _batches = values.decoder(messages.Batch)
 _REPLY = Wants.REPLY
-_CALLS = (messages.Call, messages.Repeat, messages.Recall)
+_CALLS = (messages.Call, messages.Repeat, messages.Recall, messages.Aten)
 
 
 def serve_stream(

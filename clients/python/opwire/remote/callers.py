@@ -4,17 +4,23 @@ import os
 import sys
 from types import FrameType
 
-_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_folders: tuple[str, ...] = (os.path.dirname(os.path.dirname(__file__)) + os.sep,)
+
+
+def look_through(*folders: str) -> None:
+    """Code in these folders is not the user's either."""
+    global _folders
+    _folders += tuple(folder + os.sep for folder in folders)
 
 
 def is_ours(frame: FrameType) -> bool:
-    return frame.f_code.co_filename.startswith(_PACKAGE)
+    return frame.f_code.co_filename.startswith(_folders)
 
 
 def calling_line(depth: int = 2) -> tuple[str, int]:
     """The frames below `depth`, counted from this one, are known to be opwire's."""
     frame = sys._getframe(depth)
-    while (file := frame.f_code.co_filename).startswith(_PACKAGE) and frame.f_back is not None:
+    while (file := frame.f_code.co_filename).startswith(_folders) and frame.f_back is not None:
         frame = frame.f_back
     return file, frame.f_lineno
 

@@ -103,6 +103,33 @@ class Executor:
             self._catch_up()
             self.queue.put(command_type(*self.queue.trace(), *fields))
 
+    def put_aten(self, op: str, args: dict[str, Any], layouts: Sequence[messages.Layout | None]) -> int:
+        """Gives the first of its results' handles."""
+        with self.lock:
+            self._catch_up()
+            first = self._take_handles(len(layouts))
+            self.queue.put(messages.Aten(*self.queue.trace(), first, op, args, layouts))
+        return first
+
+    def ask_aten(self, op: str, args: dict[str, Any], adopt: Callable[[int, list[Any]], T]) -> T:
+        """`adopt` takes the first of its results' handles, and what the server says of each result."""
+
+        def finish(answer: Any) -> T:
+            told = msgspec.convert(answer, list[messages.Layout | bool | None])
+            return adopt(self._take_handles(len(told)), told)
+
+        def ask() -> T:
+            results = self._ask_then(
+                messages.Aten(*self.queue.trace(), self.next_handle, op, args, None), finish
+            )
+            self.queue.raise_earlier_failure()
+            return results
+
+        return self._exclusively(ask)
+
+    def read_view(self, view: messages.View) -> Payload:
+        return self._exclusively(self.queue.read, [view], calling_line())[0]
+
     def ask(self, command: messages.AnyCommand, answer_type: type[T] | Any = Any) -> T:
         """A read: the place where the failure of a queued command comes to light."""
         answer: T = self._exclusively(self._read, command, answer_type)

@@ -3,6 +3,7 @@
 import threading
 import warnings
 from collections import Counter, deque
+from collections.abc import Sequence
 from types import CodeType, FrameType
 from typing import Any, TypeVar
 
@@ -96,7 +97,7 @@ class OpQueue:
         answer: T = value if answer_type is Any else msgspec.convert(value, answer_type)
         return answer
 
-    def read(self, handles: list[int], line: tuple[str, int]) -> list[Payload]:
+    def read(self, handles: Sequence[int | messages.View], line: tuple[str, int]) -> list[Payload]:
         """Raises the failure of a queued command too."""
         reply, buffers = self._exchange(("Read", handles), line)
         if self._failures:

@@ -1,5 +1,6 @@
 """The messages of a session's stream. docs/design.md tells how they fit together."""
 
+from collections.abc import Sequence
 from enum import IntEnum
 from typing import Any, Literal
 
@@ -17,6 +18,8 @@ MAX_MESSAGE_BYTES = 64 << 20
 MAX_KINDS = 1 << 14
 # And this many calls whole, but for their tensors.
 MAX_TEMPLATES = 1 << 12
+# Torch's lazy bits, as a `View` holds them.
+CONJUGATED, NEGATED = 1, 2
 
 
 def mismatch(server: object, client: object) -> str:
@@ -56,6 +59,26 @@ class Outcome(Struct, array_like=True, frozen=True):
     def without(self, unwanted: frozenset[int]) -> "Outcome":
         outputs = (None if position in unwanted else output for position, output in enumerate(self.outputs))
         return Outcome(tuple(outputs), self.fields, self.watched)
+
+
+class Layout(Struct, array_like=True, frozen=True, gc=False):
+    """A tensor that starts where its storage does."""
+
+    dtype: str
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+
+
+class View(Struct, array_like=True, frozen=True, gc=False):
+    """A tensor of `opwire_torch`, over the storage of the tensor that has this handle."""
+
+    storage: int
+    dtype: str
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    offset: int
+    # CONJUGATED and NEGATED.
+    bits: int
 
 
 class Command(Struct, array_like=True, tag=True, gc=False):
@@ -104,6 +127,20 @@ class Recall(Traced):
     tensors: list[int]
 
 
+class Aten(Traced):
+    """Run an ATen overload. Its new tensors take the handles from `result` up.
+
+    Without `layouts` it answers with them, and with a bool where that is the result.
+    """
+
+    result: int
+    op: str
+    # By their names in its schema. A tensor is a `View`, and a generator its handle.
+    args: dict[str, Any]
+    # What the client has gone on with. None for a result that it does not want.
+    layouts: Sequence[Layout | None] | None
+
+
 class Upload(Traced):
     result: int
     meta: Meta
@@ -119,6 +156,13 @@ class Seed(Traced):
     seed: int
     generator: int | None
     device: str | None
+
+
+class GeneratorState(Command):
+    """Answers with the state of a generator, or the session's own, after setting any `state` given."""
+
+    generator: int | None
+    state: bytes | None = None
 
 
 class AddParamGroup(Command):
@@ -139,7 +183,7 @@ class Step(Traced):
 class Read(Command):
     """Answers with a `Payload` for each."""
 
-    tensors: list[int]
+    tensors: list[int | View]
 
 
 class Inspect(Command):
@@ -170,6 +214,8 @@ AnyCommand = (
     Call
     | Repeat
     | Recall
+    | Aten
+    | GeneratorState
     | Upload
     | Seed
     | AddParamGroup

@@ -7,6 +7,7 @@ import torch
 
 from opwire.wire.errors import RefusedError
 from opwire_service.worker import bounds, sizes
+from opwire_service.worker.generators import default_generator
 from opwire_service.worker.guards import Arguments
 from opwire_service.worker.kernels import Kernel
 
@@ -25,7 +26,7 @@ def _dropout(input: torch.Tensor, seed: int | None = None, **options: Any) -> to
     """Torch's takes no generator, so the device's own is borrowed and put back as it was."""
     if seed is None:
         return torch.nn.functional.dropout(input, **options)
-    generator = torch.default_generator if input.is_cpu else torch.cuda.default_generators[input.device.index]
+    generator = default_generator(input.device)
     state = generator.get_state()
     try:
         generator.manual_seed(seed)

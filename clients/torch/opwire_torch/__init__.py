@@ -1,0 +1,34 @@
+"""opwire as a torch device: `model.to(opwire_torch.connect(url))` runs a model on that server."""
+
+import os
+
+import torch
+
+import opwire
+from opwire_torch import connection, registration, torch_private
+
+__all__ = ["connect", "session"]
+
+
+def connect(
+    url: str | None = None,
+    *,
+    device: str | None = None,
+    token: str | None = None,
+    ca_file: str | os.PathLike[str] | None = None,
+    timeout: float | None = None,
+) -> torch.device:
+    """The torch device whose tensors live on the server at `url`, or else at OPWIRE_URL.
+
+    `device` chooses among the server's own, as "cuda:1". Calling it again with the same arguments keeps the
+    session. With others, new tensors go to a new session, and the old ones can still be copied to the CPU.
+    """
+    torch_private.require_tested_version()
+    connection.establish(url, device, token, ca_file, timeout)
+    registration.register()
+    return torch.device(torch_private.NAME, 0)
+
+
+def session() -> opwire.Session:
+    """The session behind the device, for its `info`, `memory()`, `round_trip_lines()` and `close()`."""
+    return connection.current().session

@@ -1,0 +1,65 @@
+"""The session that the device's new tensors go to."""
+
+import contextlib
+import os
+import threading
+from collections.abc import Hashable
+from typing import Any
+
+import torch
+
+import opwire
+from opwire.remote.address import Address
+from opwire.wire.messages import Seed
+
+
+class Connection:
+    """It lasts as long as it is the current one, or has a tensor."""
+
+    def __init__(self, session: opwire.Session, settings: Hashable) -> None:
+        self.session = session
+        self.settings = settings
+        self.executor = session._executor
+        self.is_cpu = session.device.type == "cpu"
+        # The server's, which follows torch's.
+        self.default_dtype = torch.float32
+        # What has been foreseen of each kind of call.
+        self.foreseen: dict[Hashable, Any] = {}
+
+    def seed(self, seed: int) -> None:
+        self.executor.put(Seed, seed, None, None)
+
+
+_current: Connection | None = None
+_connecting = threading.Lock()
+
+
+def current() -> Connection:
+    if _current is None:
+        raise RuntimeError("the opwire device has no server yet; call opwire_torch.connect(url)")
+    return _current
+
+
+def is_open() -> bool:
+    return _current is not None and not _current.session.closed
+
+
+def establish(
+    url: str | None,
+    device: str | None,
+    token: str | None,
+    ca_file: str | os.PathLike[str] | None,
+    timeout: float | None,
+) -> None:
+    global _current
+    settings = Address.parse(url, token, ca_file), device and str(device), timeout
+    with _connecting:
+        if _current is not None and _current.settings == settings:
+            with contextlib.suppress(opwire.SessionLostError):
+                return _current.session.synchronize()
+        session = opwire.connect(
+            url, device=device and str(device), token=token, ca_file=ca_file, timeout=timeout, default=False
+        )
+        _current = Connection(session, settings)
+        # As a GPU does, it heeds a seed that was set before its first use.
+        _current.seed(torch.initial_seed())

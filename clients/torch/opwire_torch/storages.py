@@ -1,0 +1,111 @@
+"""The device's tensors: plain torch tensors, whose storages have no memory but a handle on the server."""
+
+import functools
+import math
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+
+from opwire.wire.dtypes import DTYPES, DType
+from opwire.wire.messages import CONJUGATED, NEGATED, Layout, View
+from opwire_torch import torch_private
+from opwire_torch.connection import Connection
+
+TORCH_DTYPES: dict[str, torch.dtype] = {name: getattr(torch, name) for name in DTYPES}
+_WIRE_DTYPES = {TORCH_DTYPES[name]: dtype for name, dtype in DTYPES.items()}
+# No process has memory up here. Code such as safetensors tells shared weights by their addresses.
+_FIRST_ADDRESS = 1 << 62
+_ALIGNMENT = 512
+_next_offset = 0
+_addressing = threading.Lock()
+
+set_layout: Callable[..., Any] = torch_private.cpu_kernel(torch.ops.aten.set_.source_Storage_storage_offset)
+
+
+class Allocation:
+    """Memory on the server, freed with the last storage that has it."""
+
+    __slots__ = ("connection", "handle", "size")
+
+    def __init__(self, connection: Connection, handle: int, size: int) -> None:
+        self.connection = connection
+        self.handle = handle
+        # In bytes. A storage that shares it keeps its own size when another grows it.
+        self.size = size
+
+    def __del__(self) -> None:
+        self.connection.executor.drop(self.handle)
+
+    def take_over(self, other: "Allocation") -> None:
+        """Every tensor over this one now sees the other's memory."""
+        self.handle, other.handle, self.size = other.handle, self.handle, other.size
+
+
+@functools.cache
+def the_device() -> torch.device:
+    return torch.device(torch_private.NAME, 0)
+
+
+def is_ours(device: torch.device) -> bool:
+    if device.type != torch_private.NAME:
+        return False
+    if device.index:
+        raise RuntimeError(
+            f"there is no device {device}, only {the_device()}; to choose one of the server's GPUs, call "
+            f'opwire_torch.connect(url, device="cuda:{device.index}")'
+        )
+    return True
+
+
+def wire_dtype(dtype: torch.dtype) -> DType:
+    try:
+        return _WIRE_DTYPES[dtype]
+    except KeyError:
+        raise TypeError(f"the opwire device has no {dtype}; it has {', '.join(DTYPES)}") from None
+
+
+def span_of(shape: Sequence[int], strides: Sequence[int]) -> int:
+    """The elements from the first to the last."""
+    return 0 if 0 in shape else 1 + sum([(n - 1) * step for n, step in zip(shape, strides, strict=True)])
+
+
+def layout_of(tensor: torch.Tensor) -> Layout:
+    return Layout(wire_dtype(tensor.dtype).name, tuple(tensor.shape), tensor.stride())
+
+
+def size_of(layout: Layout) -> int:
+    """In bytes, of a layout that has no gaps."""
+    return math.prod(layout.shape) * TORCH_DTYPES[layout.dtype].itemsize
+
+
+def new_storage(allocation: Allocation, size: int) -> torch.UntypedStorage:
+    global _next_offset
+    with _addressing:
+        offset = _next_offset
+        _next_offset = (offset + size - size % _ALIGNMENT + _ALIGNMENT) % (_FIRST_ADDRESS // 2)
+    storage = torch_private.hollow_storage(_FIRST_ADDRESS + offset, the_device(), size)
+    # Torch keeps a storage's Python object, and so this, for as long as any tensor has the storage.
+    storage.__dict__["allocation"] = allocation
+    return storage
+
+
+def new_tensor(allocation: Allocation, layout: Layout) -> torch.Tensor:
+    dtype = TORCH_DTYPES[layout.dtype]
+    storage = new_storage(allocation, allocation.size)
+    tensor = torch_private.hollow_tensor(dtype)
+    set_layout(tensor, storage, 0, layout.shape, layout.strides)
+    return tensor
+
+
+def allocation_of(tensor: torch.Tensor) -> Allocation | None:
+    """None for a tensor of another device."""
+    allocation: Allocation | None = tensor.untyped_storage().__dict__.get("allocation")
+    return allocation
+
+
+def view_of(tensor: torch.Tensor, handle: int) -> View:
+    bits = CONJUGATED * tensor.is_conj() + NEGATED * tensor.is_neg()
+    offset: Any = tensor.storage_offset()
+    return View(handle, wire_dtype(tensor.dtype).name, tensor.shape, tensor.stride(), offset, bits)

@@ -1,0 +1,126 @@
+"""An overload on the allow-list: its kernel, and how each of its arguments is read from the wire."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+import torch
+
+from opwire.ops._aten import overloads, refusal
+from opwire.ops._recorded import SCHEMAS
+from opwire.wire.dtypes import DType
+from opwire.wire.errors import WireError
+from opwire.wire.messages import View
+from opwire_service.worker.aten import recorded, views
+from opwire_service.worker.generators import generator_named
+from opwire_service.worker.runner import MEMORY_FORMATS, Runner
+from opwire_service.worker.tensors import TORCH_DTYPES
+
+Reader = Callable[[Any, Runner], Any]
+
+# Where a new tensor goes is the server's choice.
+_PLACEMENT = ("layout", "device", "pin_memory", "non_blocking")
+
+
+@dataclass(frozen=True, eq=False)
+class Overload:
+    name: str
+    # Takes every argument by its name in the schema.
+    kernel: Callable[..., Any]
+    readers: dict[str, Reader]
+    # The arguments that it writes into.
+    written: tuple[str, ...]
+    # The positions of the returns that are not such arguments.
+    fresh: tuple[int, ...]
+    takes_device: bool
+
+    def read(self, given: dict[str, Any], runner: Runner) -> dict[str, Any]:
+        args = {}
+        for name, value in given.items():
+            if name not in self.readers:
+                raise TypeError(f"aten::{self.name} takes no argument {name[:100]!r} from a client")
+            try:
+                args[name] = self.readers[name](value, runner)
+            except msgspec.ValidationError as error:
+                raise TypeError(f"{name} of aten::{self.name}: {error}") from None
+        if self.takes_device:
+            args["device"] = runner.device
+        return args
+
+
+@functools.cache
+def overload_named(name: str) -> Overload:
+    if name not in overloads():
+        raise refusal(name[:100])
+    kernel: Any
+    if name in SCHEMAS:
+        kernel, schema = recorded.KERNELS[name], torch._C.parse_schema(SCHEMAS[name])
+    else:
+        packet, _, variant = name.partition(".")
+        kernel = getattr(getattr(torch.ops.aten, packet, None), variant or "default", None)
+        if kernel is None:  # this torch is older than the list
+            raise refusal(name)
+        schema = kernel._schema
+    return Overload(
+        name,
+        kernel,
+        {it.name: _reader(it.real_type) for it in schema.arguments if it.name not in _PLACEMENT},
+        tuple(it.name for it in schema.arguments if it.alias_info and it.alias_info.is_write),
+        tuple(place for place, it in enumerate(schema.returns) if it.alias_info is None),
+        any(it.name == "device" for it in schema.arguments),
+    )
+
+
+def _reader(kind: Any) -> Reader:
+    if kind.kind() == "OptionalType":
+        present = _reader(kind.getElementType())
+        return lambda value, runner: None if value is None else present(value, runner)
+    if kind.kind() == "ListType":
+        item = _reader(kind.getElementType())
+        return lambda values, runner: [item(value, runner) for value in msgspec.convert(values, list)]
+    return _READERS[str(kind)]
+
+
+def _tensor(value: Any, runner: Runner) -> Any:
+    """Torch takes a number for a tensor in a few ops, and refuses one in the rest."""
+    if type(value) is list:
+        return views.tensor_of(msgspec.convert(value, View), runner)
+    return _number(value, runner)
+
+
+def _number(value: Any, _: Runner) -> Any:
+    return value if type(value) is complex else msgspec.convert(value, bool | int | float)
+
+
+def _dtype(value: Any, _: Runner) -> torch.dtype:
+    """Torch would take any integer for one."""
+    if type(value) is not DType:
+        raise WireError(f"expected a dtype, not a {type(value).__name__}")
+    return TORCH_DTYPES[value]
+
+
+def _memory_format(value: Any, _: Runner) -> torch.memory_format:
+    if type(value) is not str or value not in MEMORY_FORMATS:
+        raise TypeError(f"memory_format must be one of {', '.join(MEMORY_FORMATS)}")
+    return MEMORY_FORMATS[value]
+
+
+def _generator(value: Any, runner: Runner) -> torch.Generator:
+    return generator_named(msgspec.convert(value, int), runner)
+
+
+def _plain(kind: type) -> Reader:
+    return lambda value, _: value if type(value) is kind else msgspec.convert(value, kind)
+
+
+_READERS: dict[str, Reader] = {
+    "Tensor": _tensor,
+    "number": _number,
+    "ScalarType": _dtype,
+    "MemoryFormat": _memory_format,
+    "Generator": _generator,
+    **{kind.__name__: _plain(kind) for kind in (bool, int, float, str)},
+    "SymInt": _plain(int),
+}

@@ -1,0 +1,6 @@
+"""The kernels of `opwire.ops._recorded`."""
+
+from collections.abc import Callable
+from typing import Any
+
+KERNELS: dict[str, Callable[..., Any]] = {}

@@ -1,0 +1,111 @@
+"""Tensors over the session's storages, and results in the layout that the client expects."""
+
+import math
+from collections.abc import Sequence
+
+import torch
+
+from opwire.wire.dtypes import as_dtype
+from opwire.wire.errors import RefusedError, WireError
+from opwire.wire.messages import CONJUGATED, NEGATED, Layout, View
+from opwire_service.control import WorkerConfig
+from opwire_service.worker import limits
+from opwire_service.worker.runner import Runner
+from opwire_service.worker.tensors import TORCH_DTYPES, sketch, wire_dtype
+
+_DTYPES = {ours.name: theirs for ours, theirs in TORCH_DTYPES.items()}
+_MOST_SIZE = (1 << 63) - 1
+
+
+def _dtype(name: str) -> torch.dtype:
+    return _DTYPES.get(name) or TORCH_DTYPES[as_dtype(name)]
+
+
+def _span(shape: Sequence[int], strides: Sequence[int], what: str, config: WorkerConfig) -> int:
+    """The elements from the first to the last."""
+    if len(shape) != len(strides):
+        raise WireError(f"{what} has {len(shape)} sizes and {len(strides)} strides")
+    limits.check_rank(len(shape), what, config)
+    count = span = 1
+    for size, stride in zip(shape, strides, strict=True):
+        if not (0 <= size <= _MOST_SIZE and 0 <= stride <= _MOST_SIZE):
+            raise WireError(f"{what} has shape {list(shape)} and strides {list(strides)}, which cannot be")
+        count *= size
+        span += (size - 1) * stride
+    limits.check_elements(count, what, config)
+    if not count and math.prod(filter(None, shape)) > _MOST_SIZE:
+        raise WireError(f"{what} has shape {list(shape)}, whose strides would overflow")
+    return span if count else 0
+
+
+def tensor_of(view: View, runner: Runner) -> torch.Tensor:
+    """Made anew for each call, so that nothing which a kernel does to its shape can last."""
+    held = runner.lookup(view.storage)
+    if type(held) is not torch.Tensor or held._is_zerotensor():
+        raise WireError(f"handle {view.storage} names no storage")
+    storage, dtype = held.untyped_storage(), _dtype(view.dtype)
+    span = _span(view.shape, view.strides, "a view", runner.config)
+    if view.offset < 0 or (span and (view.offset + span) * dtype.itemsize > storage.nbytes()):
+        raise RefusedError(
+            f"a view of shape {list(view.shape)}, strides {list(view.strides)} and offset {view.offset} lies "
+            f"outside its storage, which has {storage.nbytes() // dtype.itemsize} elements of {view.dtype}"
+        )
+    # An empty view may start anywhere, and a kernel that grew it would reach unwritten memory.
+    tensor = held.new_empty(0, dtype=dtype)
+    if span:
+        tensor.set_(storage, view.offset, view.shape, view.strides)
+    else:
+        tensor.as_strided_(view.shape, view.strides)
+    if view.bits & CONJUGATED:
+        tensor = tensor.conj()
+    return torch._neg_view(tensor) if view.bits & NEGATED else tensor
+
+
+def check_layout(layout: Layout, device: torch.device, config: WorkerConfig) -> None:
+    span = _span(layout.shape, layout.strides, "the result", config)
+    limits.check_elements(span, "the result's storage", config)
+    if device.type == "cpu":
+        limits.check_host_bytes(span * _dtype(layout.dtype).itemsize, "the result", config)
+
+
+def layout_of(result: torch.Tensor) -> Layout:
+    """Its own strides, unless they leave gaps or overlap."""
+    strides = result.stride() if _is_dense(result) else torch.empty_like(result, device="meta").stride()
+    return Layout(wire_dtype(result).name, tuple(result.shape), strides)
+
+
+def laid_out(result: torch.Tensor, layout: Layout, taken: set[int]) -> torch.Tensor:
+    """With a storage of its own, all of it written. `taken` holds the storages that others have."""
+    if result.dtype is not _dtype(layout.dtype) or result.shape != layout.shape:
+        raise RuntimeError(
+            f"the client foresaw a result of {layout.dtype}{list(layout.shape)}, and the server's torch gave "
+            f"{sketch(result)}; please report this as a fault of opwire"
+        )
+    is_lazy = result._is_zerotensor() or result.is_conj() or result.is_neg()
+    if not is_lazy and _has_strides(result, layout.strides) and _is_dense(result):
+        storage = result.untyped_storage()
+        if storage.nbytes() == result.nbytes and storage._cdata not in taken:
+            taken.add(storage._cdata)
+            return result
+    copy = torch.empty_strided(layout.shape, layout.strides, dtype=result.dtype, device=result.device)
+    if copy.numel() and not _is_dense(copy):
+        raise WireError(f"a result cannot have strides {list(layout.strides)}, which leave gaps or overlap")
+    return copy.copy_(result)
+
+
+def _has_strides(tensor: torch.Tensor, strides: tuple[int, ...]) -> bool:
+    own = tensor.stride()
+    return own == strides or all(
+        size < 2 or mine == theirs for size, mine, theirs in zip(tensor.shape, own, strides, strict=True)
+    )
+
+
+def _is_dense(tensor: torch.Tensor) -> bool:
+    if tensor.is_contiguous():
+        return True
+    step = 1
+    for stride, size in sorted(zip(tensor.stride(), tensor.shape, strict=True)):
+        if size > 1 and stride != step:
+            return False
+        step *= size
+    return True

@@ -1,0 +1,36 @@
+"""A session's random number generators."""
+
+import torch
+
+from opwire.wire.errors import WireError
+from opwire.wire.messages import GeneratorState, Seed
+from opwire_service.worker import transfers
+from opwire_service.worker.runner import Runner
+
+
+def default_generator(device: torch.device) -> torch.Generator:
+    return torch.default_generator if device.type == "cpu" else torch.cuda.default_generators[device.index]
+
+
+def seed(runner: Runner, command: Seed) -> None:
+    if command.generator is None:
+        torch.manual_seed(command.seed)
+        return
+    if command.generator not in runner.held:
+        runner.held[command.generator] = torch.Generator(runner.place(command.device))
+    generator_named(command.generator, runner).manual_seed(command.seed)
+
+
+def exchange_state(runner: Runner, command: GeneratorState) -> bytes:
+    handle = command.generator
+    generator = default_generator(runner.device) if handle is None else generator_named(handle, runner)
+    if command.state is not None:
+        generator.set_state(torch.tensor(list(command.state), dtype=torch.uint8, device="cpu"))
+    return transfers.small_bytes(generator.get_state())
+
+
+def generator_named(handle: int, runner: Runner) -> torch.Generator:
+    found = runner.lookup(handle)
+    if not isinstance(found, torch.Generator):
+        raise WireError(f"handle {handle} names no generator")
+    return found
