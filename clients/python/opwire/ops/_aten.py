@@ -86,12 +86,14 @@ _LAYERS = """
     _softmax _softmax_backward_data _log_softmax _log_softmax_backward_data log_sigmoid_forward
     log_sigmoid_backward embedding embedding_dense_backward embedding_renorm_ nll_loss_forward
     nll_loss_backward nll_loss2d_forward nll_loss2d_backward im2col col2im pixel_shuffle pixel_unshuffle
-    channel_shuffle max_unpool2d max_unpool3d
+    channel_shuffle max_unpool2d max_unpool3d _embedding_bag _embedding_bag_forward_only
+    _embedding_bag_backward _embedding_bag_per_sample_weights_backward
 """
 _OPTIMISERS = """
     _foreach_add_.List _foreach_add_.Scalar _foreach_mul_.Scalar _foreach_mul_.Tensor _foreach_div_.ScalarList
     _foreach_lerp_.Scalar _foreach_addcmul_.Scalar _foreach_addcdiv_.ScalarList _foreach_sqrt _foreach_zero_
     _foreach_add.List _foreach_norm.Scalar _amp_foreach_non_finite_check_and_unscale_ _amp_update_scale_
+    _fused_adam_ _fused_adamw_
 """
 
 
