@@ -1,6 +1,7 @@
 """Lets a call through only if what it would make, and the work that it would take, are within the limits."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
@@ -9,6 +10,7 @@ from torch import Tensor
 from opwire.ops._op import Op
 from opwire_service.control import WorkerConfig
 from opwire_service.worker import families, kernels, limits, sizes
+from opwire_service.worker.costs import Cost
 from opwire_service.worker.guards import Arguments, tensors_in
 
 Admit = Callable[[Arguments], None]
@@ -28,17 +30,27 @@ def always_small(config: WorkerConfig) -> int:
 
 
 def admission_for(op: Op, config: WorkerConfig) -> Admit | None:
-    """Decides all that it can once for each op, since the check that it gives runs on every call."""
     rule, cost = sizes.rule_for(op), families.line_for(op, "COSTS")
-    small, max_rank, at_most = always_small(config), config.limits.max_rank, rule.at_most
     shape_name = next((name for name in _SHAPE_PARAMETERS if name in op.params), "")
+    return admission_by(rule, cost, partial(_check_large, op, config=config), config, shape_name)
+
+
+def admission_by(
+    rule: sizes.Rule,
+    cost: Cost | None,
+    check_large: Callable[[Arguments, int], None],
+    config: WorkerConfig,
+    shape_name: str = "",
+) -> Admit | None:
+    """Decides all that it can once for each op, since the check that it gives runs on every call."""
+    small, max_rank, at_most = always_small(config), config.limits.max_rank, rule.at_most
 
     def look_closely(args: Arguments) -> None:
         try:
             if cost:
                 cost(args, config)
             if (count := rule.elements(args)) > small:
-                _check_large(op, args, count, config)
+                check_large(args, count)
         except _SENSELESS:
             pass
 

@@ -5,6 +5,7 @@ device, after which nothing more can run in the process. Looking first makes CUD
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
@@ -69,12 +70,14 @@ def check_for(op: Op, *, on_any_device: bool = False) -> Callable[[Arguments], N
         input = args[op.required[0]]
         at_risk = type(input) is torch.Tensor and (always or "out" in args or not input.is_cpu)
         if at_risk and (fault := find_fault(args)):
-            _raise_as_torch_would(op, args, error(fault))
+            raise_as_torch_would(partial(kernels.apply, op), args, error(fault), input.is_cpu)
 
     return check
 
 
-def _raise_as_torch_would(op: Op, args: Arguments, fallback: Exception) -> None:
+def raise_as_torch_would(
+    apply: Callable[[Arguments], Any], args: Arguments, fallback: Exception, on_cpu: bool
+) -> None:
     """Torch's class and words depend on the dimension and the layout, so it runs on copies, on the CPU."""
     sizes = [tensor.numel() for tensor in tensors_in(args)]
     if sum(sizes) > _MAX_REPLAYED_ELEMENTS:
@@ -82,11 +85,11 @@ def _raise_as_torch_would(op: Op, args: Arguments, fallback: Exception) -> None:
     try:
         with torch.random.fork_rng(devices=[]):
             copies: dict[int, Any] = {}
-            kernels.apply(op, {name: _on_cpu(it, copies) for name, it in args.items() if name != "generator"})
+            apply({name: _on_cpu(it, copies) for name, it in args.items() if name != "generator"})
     except Exception as error:
         raise (fallback if is_failed_allocation(error) else error) from None
     # The CPU never came to the value, as when no element is chosen.
-    if not args[op.required[0]].is_cpu and 0 not in sizes:
+    if not on_cpu and 0 not in sizes:
         raise fallback
 
 

@@ -53,7 +53,7 @@ def _apply(overload: Overload, args: Arguments) -> list[Any]:
     targets = [(it, it.shape) for name in overload.written for it in tensors_in(args.get(name))]
     sizes = [it.untyped_storage().nbytes() for it, _ in targets]
     try:
-        returned = overload.kernel(**args)
+        returned = overload.apply(args)
     finally:
         resized = [place for place, (it, shape) in enumerate(targets) if it.shape != shape]
         for place in resized:

@@ -1,11 +1,75 @@
 """What is asked of an overload's arguments before its kernel runs."""
 
-from collections.abc import Callable
+import functools
+from collections.abc import Iterator
 
+from opwire.ops._catalogue import own_name, session_ops
+from opwire.ops._op import Op
 from opwire_service.control import WorkerConfig
+from opwire_service.worker import bounds, limits, sizes
+from opwire_service.worker import families as op_families
+from opwire_service.worker.admission import Admit, admission_by, admission_for
+from opwire_service.worker.aten import families
+from opwire_service.worker.aten.families import Translate
 from opwire_service.worker.aten.overloads import Overload
-from opwire_service.worker.guards import Arguments
+from opwire_service.worker.guards import Arguments, guard_for, tensors_in
 
 
-def checks_for(overload: Overload, config: WorkerConfig) -> list[Callable[[Arguments], None]]:
-    return []
+def ops_behind(overload: Overload) -> list[tuple[Op, Translate]]:
+    """The catalogue's ops that it is checked as."""
+    like = families.line_for(overload.name, "LIKE")
+    if like is None:
+        packet = overload.name.partition(".")[0].removesuffix("_")
+        dotted = packet.replace("linalg_", "linalg.").replace("special_", "special.")
+        names = map(own_name, (dotted, f"nn.functional.{packet}", f"{packet}_"))
+        like = [(name, families.as_op) for name in names if name in session_ops()][:1]
+    found = [(session_ops()[name], it) for name, it in (like if type(like) is list else [like])]
+    return [(op.in_place if overload.written and not op.writes else op, it) for op, it in found]
+
+
+def checks_for(overload: Overload, config: WorkerConfig) -> list[Admit]:
+    """Sizes come first, since the other checks look at values. Guards make a replay safe."""
+    ops = ops_behind(overload)
+    checks = [
+        *(_translated(admission_for(op, config), translate) for op, translate in ops),
+        _own_admission(overload, config, has_op=bool(ops)),
+        families.line_for(overload.name, "GUARDS"),
+        *(_translated(guard_for(op), translate) for op, translate in ops),
+    ]
+    if overload.written or config.device != "cpu":
+        checks += searches_for(overload)
+    return [check for check in checks if check]
+
+
+def searches_for(overload: Overload) -> Iterator[Admit]:
+    """For bad values. A CPU kernel that writes only to a new tensor needs none: it raises by itself."""
+    lines = [(op_families.line_for(op, "BAD_VALUES"), translate) for op, translate in ops_behind(overload)]
+    for line, translate in [*lines, (families.line_for(overload.name, "BAD_VALUES"), dict)]:
+        if line:
+            yield functools.partial(_search, overload, line, translate)
+
+
+def _search(overload: Overload, line: bounds.BadValue, translate: Translate, args: Arguments) -> None:
+    find_fault, error = line
+    if (named := translate(args)) is not None and (fault := find_fault(named)):
+        on_cpu = all(tensor.is_cpu for tensor in tensors_in(args))
+        bounds.raise_as_torch_would(overload.apply, args, error(fault), on_cpu)
+
+
+def _translated(check: Admit | None, translate: Translate) -> Admit | None:
+    if check is None:
+        return None
+    return lambda args: None if (named := translate(args)) is None else check(named)
+
+
+def _own_admission(overload: Overload, config: WorkerConfig, has_op: bool) -> Admit | None:
+    def check_large(args: Arguments, count: int) -> None:
+        limits.check_elements(count, "the result", config)
+        if config.device == "cpu" and not overload.written:
+            widths = [tensor.element_size() for tensor in tensors_in(args)]
+            width = args["dtype"].itemsize if args.get("dtype") else min(widths, default=1)
+            limits.check_host_bytes(count * width, "the result", config)
+
+    rule, cost = (families.line_for(overload.name, table) for table in ("SIZES", "COSTS"))
+    usual = sizes.BROADCAST if overload.elementwise and not has_op else sizes.NONE
+    return admission_by(rule or usual, cost, check_large, config)

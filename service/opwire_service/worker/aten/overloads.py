@@ -13,7 +13,7 @@ from opwire.ops._recorded import SCHEMAS
 from opwire.wire.dtypes import DType
 from opwire.wire.errors import WireError
 from opwire.wire.messages import View
-from opwire_service.worker.aten import recorded, views
+from opwire_service.worker.aten import families, recorded, views
 from opwire_service.worker.generators import generator_named
 from opwire_service.worker.runner import MEMORY_FORMATS, Runner
 from opwire_service.worker.tensors import TORCH_DTYPES
@@ -27,17 +27,20 @@ _PLACEMENT = ("layout", "device", "pin_memory", "non_blocking")
 @dataclass(frozen=True, eq=False)
 class Overload:
     name: str
-    # Takes every argument by its name in the schema.
-    kernel: Callable[..., Any]
+    # Runs the kernel on arguments that have their names in the schema.
+    apply: Callable[[dict[str, Any]], Any]
     readers: dict[str, Reader]
+    defaults: dict[str, Any]
     # The arguments that it writes into.
     written: tuple[str, ...]
     # The positions of the returns that are not such arguments.
     fresh: tuple[int, ...]
     takes_device: bool
+    elementwise: bool
 
     def read(self, given: dict[str, Any], runner: Runner) -> dict[str, Any]:
-        args = {}
+        """Every argument, each of its type in the schema."""
+        args = dict(self.defaults)
         for name, value in given.items():
             if name not in self.readers:
                 raise TypeError(f"aten::{self.name} takes no argument {name[:100]!r} from a client")
@@ -45,6 +48,9 @@ class Overload:
                 args[name] = self.readers[name](value, runner)
             except msgspec.ValidationError as error:
                 raise TypeError(f"{name} of aten::{self.name}: {error}") from None
+        if len(args) < len(self.readers):
+            missing = next(name for name in self.readers if name not in args)
+            raise TypeError(f"aten::{self.name} is missing its required argument {missing!r}")
         if self.takes_device:
             args["device"] = runner.device
         return args
@@ -63,14 +69,30 @@ def overload_named(name: str) -> Overload:
         if kernel is None:  # this torch is older than the list
             raise refusal(name)
         schema = kernel._schema
+    taken = [it for it in schema.arguments if it.name not in _PLACEMENT]
+    takes_numbers = torch._C._should_allow_numbers_as_tensors(name.partition(".")[0])
+    mended = families.line_for(name, "KERNELS")
     return Overload(
         name,
-        kernel,
-        {it.name: _reader(it.real_type) for it in schema.arguments if it.name not in _PLACEMENT},
+        functools.partial(mended, kernel) if mended else lambda args: kernel(**args),
+        {it.name: _reader(it.real_type) for it in taken}
+        | {it.name: _operand for it in taken if takes_numbers and _is_operand(it)},
+        {it.name: _default(it) for it in taken if it.has_default_value()},
         tuple(it.name for it in schema.arguments if it.alias_info and it.alias_info.is_write),
         tuple(place for place, it in enumerate(schema.returns) if it.alias_info is None),
         any(it.name == "device" for it in schema.arguments),
+        torch.Tag.pointwise in getattr(kernel, "tags", ()),
     )
+
+
+def _is_operand(argument: Any) -> bool:
+    return str(argument.type) == "Tensor" and argument.alias_info is None
+
+
+def _default(argument: Any) -> Any:
+    """A schema gives a dtype as its number, and none but int64 is a default."""
+    is_dtype = "ScalarType" in str(argument.real_type) and argument.default_value is not None
+    return torch.int64 if is_dtype else argument.default_value
 
 
 def _reader(kind: Any) -> Reader:
@@ -83,11 +105,13 @@ def _reader(kind: Any) -> Reader:
     return _READERS[str(kind)]
 
 
-def _tensor(value: Any, runner: Runner) -> Any:
-    """Torch takes a number for a tensor in a few ops, and refuses one in the rest."""
-    if type(value) is list:
-        return views.tensor_of(msgspec.convert(value, View), runner)
-    return _number(value, runner)
+def _tensor(value: Any, runner: Runner) -> torch.Tensor:
+    return views.tensor_of(msgspec.convert(value, View), runner)
+
+
+def _operand(value: Any, runner: Runner) -> Any:
+    """Torch takes a number for a tensor in arithmetic."""
+    return _tensor(value, runner) if type(value) is list else _number(value, runner)
 
 
 def _number(value: Any, _: Runner) -> Any:
