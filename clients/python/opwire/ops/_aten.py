@@ -93,7 +93,8 @@ _OPTIMISERS = """
     _foreach_add_.List _foreach_add_.Scalar _foreach_mul_.Scalar _foreach_mul_.Tensor _foreach_div_.ScalarList
     _foreach_lerp_.Scalar _foreach_addcmul_.Scalar _foreach_addcdiv_.ScalarList _foreach_sqrt _foreach_zero_
     _foreach_add.List _foreach_norm.Scalar _amp_foreach_non_finite_check_and_unscale_ _amp_update_scale_
-    _fused_adam_ _fused_adamw_
+    _foreach_neg _foreach_mul.Tensor _foreach_maximum_.List _foreach_clamp_min_.Scalar _foreach_sqrt_
+    _foreach_clamp_max_.Scalar _foreach_addcdiv_.Scalar _foreach_div_.List _fused_adam_ _fused_adamw_
 """
 
 
