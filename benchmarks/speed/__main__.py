@@ -9,6 +9,7 @@ import json
 from collections.abc import Callable
 from pathlib import Path
 
+import device_rows
 import http_rows
 import op_rows
 import transfer_rows
@@ -24,6 +25,8 @@ ROWS: dict[str, Callable[[Bench], Row]] = {
     "elementwise": op_rows.elementwise,
     "nerf": op_rows.nerf,
     "nerf-delayed": op_rows.nerf_delayed,
+    "device-op": device_rows.queued_op,
+    "device-resnet": device_rows.resnet,
     "stateless": http_rows.stateless,
     "json-in": http_rows.json_in,
     "json-out": http_rows.json_out,
