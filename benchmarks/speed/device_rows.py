@@ -57,7 +57,10 @@ def resnet(bench: Bench) -> Row:
     from transformers import ResNetConfig, ResNetForImageClassification
 
     torch.manual_seed(0)
-    model, image = ResNetForImageClassification(ResNetConfig(num_labels=1000)).eval(), torch.randn(1, 3, 224, 224)
+    model, image = (
+        ResNetForImageClassification(ResNetConfig(num_labels=1000)).eval(),
+        torch.randn(1, 3, 224, 224),
+    )
 
     def forward_on(device: torch.device | str) -> Callable[[], torch.Tensor]:
         moved = copy.deepcopy(model).to(device)
@@ -78,5 +81,8 @@ def resnet(bench: Bench) -> Row:
         "ResNet-50 on the torch device: one image up, a forward pass, and its logits down",
         timers | {CLIENT: client_cost(remote)},
         [time_against(LOCAL, 1.2), WITHIN_60_MICROSECONDS],
-        extras=lambda: {"round trips in the first pass": first, "round trips in a later one": waits_in_a_pass()},
+        extras=lambda: {
+            "round trips in the first pass": first,
+            "round trips in a later one": waits_in_a_pass(),
+        },
     )

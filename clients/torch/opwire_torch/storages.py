@@ -92,10 +92,8 @@ def new_storage(allocation: Allocation, size: int) -> torch.UntypedStorage:
 
 
 def new_tensor(allocation: Allocation, layout: Layout) -> torch.Tensor:
-    dtype = TORCH_DTYPES[layout.dtype]
-    storage = new_storage(allocation, allocation.size)
-    tensor = torch_private.hollow_tensor(dtype)
-    set_layout(tensor, storage, 0, layout.shape, layout.strides)
+    tensor = torch_private.hollow_tensor(TORCH_DTYPES[layout.dtype])
+    set_layout(tensor, new_storage(allocation, allocation.size), 0, layout.shape, layout.strides)
     return tensor
 
 
@@ -106,6 +104,7 @@ def allocation_of(tensor: torch.Tensor) -> Allocation | None:
 
 
 def view_of(tensor: torch.Tensor, handle: int) -> View:
+    dtype = _WIRE_DTYPES.get(tensor.dtype) or wire_dtype(tensor.dtype)
     bits = CONJUGATED * tensor.is_conj() + NEGATED * tensor.is_neg()
     offset: Any = tensor.storage_offset()
-    return View(handle, wire_dtype(tensor.dtype).name, tensor.shape, tensor.stride(), offset, bits)
+    return View(handle, dtype.name, tensor.shape, tensor.stride(), offset, bits)
