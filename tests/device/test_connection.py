@@ -37,7 +37,7 @@ def test_tensors_of_an_earlier_session_can_be_read_and_it_ends_with_them(server_
     device = opwire_torch.connect(server_url, timeout=100)
     new = torch.zeros(3, device=device)
     for mix in lambda x: new + x, torch.neg, new.copy_:
-        with pytest.raises(RuntimeError, match="belongs to an earlier opwire_torch.connect"):
+        with pytest.raises(RuntimeError, match=r"belongs to an earlier opwire_torch.connect"):
             mix(old)
     assert (new + old.cpu().to(device)).tolist() == [0, 1, 2]
     assert id in http.get("/v1/sessions").text

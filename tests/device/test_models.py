@@ -1,4 +1,4 @@
-"""Hugging Face models, unmodified. The slow tests download real weights; the others draw small random ones."""
+"""Hugging Face models, unmodified. The slow tests download real weights, and the others draw random ones."""
 
 import copy
 

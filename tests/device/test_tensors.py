@@ -164,14 +164,14 @@ def test_an_op_that_is_not_listed_raises_by_name(device):
     x = torch.ones(2, 2, device=device)
     with pytest.raises(NotImplementedError, match="does not run aten::geqrf"):
         torch.geqrf(x)
-    with pytest.raises(NotImplementedError, match="does not run aten::special_airy_ai.out"):
+    with pytest.raises(NotImplementedError, match=r"does not run aten::special_airy_ai.out"):
         torch.special.airy_ai(x.conj(), out=x)
 
 
 def test_a_dtype_that_opwire_lacks_raises(device):
-    with pytest.raises(TypeError, match="has no torch.uint32"):
+    with pytest.raises(TypeError, match=r"has no torch.uint32"):
         torch.zeros(1, dtype=torch.uint32, device=device)
-    with pytest.raises(TypeError, match="has no torch.uint32"):
+    with pytest.raises(TypeError, match=r"has no torch.uint32"):
         torch.ones(1, device=device).view(torch.uint32).clone()
 
 

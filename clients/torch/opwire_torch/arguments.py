@@ -13,7 +13,7 @@ _PLACEMENT = frozenset({"layout", "device", "pin_memory", "non_blocking"})
 _NUMBERS = frozenset({bool, int, float, complex})
 _PLAIN_TENSORS = frozenset({torch.Tensor, torch.nn.Parameter})
 # Beside the elementwise ops, CUDA takes a CPU tensor of no dimensions in these.
-_TAKE_CPU_SCALARS = ("fill_", "masked_fill", "index_fill", "index_put_", "_foreach_mul_", "floor_divide")
+_TAKE_CPU_SCALARS = ("fill_", "masked_fill", "index_fill", "index_put_", "_foreach_mul", "floor_divide")
 
 
 class Encoder:
