@@ -6,6 +6,7 @@ import secrets
 import pytest
 from playwright.sync_api import expect
 
+from browsing import follow
 from servers import running_server
 
 
@@ -27,11 +28,12 @@ def test_sign_in_start_a_check_and_see_it_finish(dashboard, browser):
         page = context.new_page()
         page.goto("/checks")
         page.get_by_label("Token").fill(token)
-        page.get_by_role("button", name="Sign in").click()
+        follow(page.get_by_role("button", name="Sign in"))
         page.locator("[name=target][value=server]").check()
         page.locator("[name=ops]").fill("neg")
         page.locator("[name=dtypes]").fill("float32")
-        page.get_by_role("button", name="Start").click()
+        follow(page.get_by_role("button", name="Start"))
         expect(page.get_by_title("neg in float32: Pass")).to_be_visible(timeout=120_000)
+        page.wait_for_load_state()
         page.goto("/checks")
         expect(page.locator("#launches .severity").first).to_have_text("finished", timeout=60_000)

@@ -31,6 +31,15 @@ def ceil(x):
     time.sleep(600)
 """
 
+# A copy button says "Copied" only for a moment, and a live page may replace it at any time.
+RECORD_LABELS = """() => {
+  const labels = [];
+  const record = ({ target }) =>
+    new MutationObserver(() => labels.push(target.textContent)).observe(target, { childList: true });
+  document.addEventListener("click", record, { once: true, capture: true });
+  return labels;
+}"""
+
 
 @pytest.fixture
 def page(browser):
@@ -126,9 +135,9 @@ def copied(page):
     """Presses a copy button, and gives what is then on the clipboard."""
 
     def press(button):
-        handle = button.element_handle()
-        handle.click()
-        page.wait_for_function("(button) => button.textContent === 'Copied'", arg=handle)
+        labels = page.evaluate_handle(RECORD_LABELS)
+        button.click()
+        page.wait_for_function("(labels) => labels.includes('Copied')", arg=labels)
         return page.evaluate("navigator.clipboard.readText()")
 
     return press

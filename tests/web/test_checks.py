@@ -3,6 +3,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
+from browsing import follow
 from opwire_diffcheck.store import Status
 
 
@@ -11,7 +12,7 @@ def start(page, dashboard, target, **fields):
     page.get_by_role("radio", name=target).check()
     for name, text in fields.items():
         page.locator(f"[name={name}]").fill(text)
-    page.get_by_role("button", name="Start").click()
+    follow(page.get_by_role("button", name="Start"))
 
 
 @pytest.mark.slow
@@ -19,7 +20,7 @@ def test_a_check_fills_in_live_and_keeps_its_cells_when_cancelled(dashboard, pag
     start(page, dashboard, "mine", ops="abs, ceil", dtypes="float32", seed="7")  # ceil hangs
     expect(page.get_by_title("abs in float32: Pass")).to_be_visible()
     expect(page.get_by_role("progressbar")).to_be_visible()
-    page.get_by_role("button", name="Cancel the check").click()
+    follow(page.get_by_role("button", name="Cancel the check"))
     expect(page.locator(".caveat")).to_contain_text("It was cancelled")
     expect(page.get_by_title("abs in float32: Pass")).to_be_visible()
     run = dashboard.store.run(int(page.url.rpartition("/")[2]))
@@ -41,7 +42,7 @@ def test_only_two_checks_run_at_once_and_one_for_each_target(dashboard):
 def test_a_check_that_does_not_start_says_why(dashboard, page):
     start(page, dashboard, "missing", ops="neg")
     expect(page.get_by_role("alert")).to_contain_text("No module named 'none'")
-    page.get_by_role("link", name="Start another").click()
+    follow(page.get_by_role("link", name="Start another"))
     expect(page.locator("#launches .severity").first).to_have_text("failed")
     expect(page.get_by_role("radio", name="missing")).to_be_checked()
 

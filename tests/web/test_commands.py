@@ -8,6 +8,7 @@ import httpx2
 import pytest
 from playwright.sync_api import expect
 
+from browsing import follow
 from opwire_diffcheck.engine.judge import judge
 from opwire_diffcheck.engine.registry import all_checks
 from opwire_diffcheck.errors import CheckError
@@ -47,10 +48,10 @@ def test_up_fills_an_empty_store_behind_its_token_and_ends_its_checks_when_it_st
     with up(db, OPWIRE_OPS="sign,remainder", OPWIRE_TOKEN=token) as server, Store(db) as store:
         page.goto(f"{server.url}/runs/latest")
         expect(page.locator("h1")).to_contain_text("No new findings")
-        assert page.url == f"{server.url}/runs/1"
+        expect(page).to_have_url(f"{server.url}/runs/1")
         expect(page.locator("#summary")).to_contain_text(server.url)
         expect(page.locator("#matrix th[scope=row]")).to_have_text(["remainder", "sign"])
-        page.locator("#matrix td a").first.click()
+        follow(page.locator("#matrix td a").first)
         expect(page.locator("footer")).to_contain_text("Signed in")
         assert token not in page.content() + repr(store.runs())
         curl = page.locator(".repro.curl pre").text_content()
@@ -58,9 +59,10 @@ def test_up_fills_an_empty_store_behind_its_token_and_ends_its_checks_when_it_st
         assert '"result"' in subprocess.check_output(["sh", "-c", curl], env=environment, text=True)
 
         wait_until(lambda: not page.request.get(f"{server.url}/checks").text().count("Cancel the check"))
-        page.get_by_role("link", name="Start a check").click()
+        follow(page.get_by_role("link", name="Start a check"))
         assert token not in page.content()
-        page.get_by_role("button", name="Start").click()
+        follow(page.get_by_role("button", name="Start"))
+        page.wait_for_url(f"{server.url}/runs/2")  # the page goes there by itself
         page.goto("about:blank")
         wait_until(lambda: store.run(2) and store.run(2).finished_cases)
         children = server.descendants()
@@ -74,11 +76,12 @@ def test_up_fills_an_empty_store_behind_its_token_and_ends_its_checks_when_it_st
 @pytest.mark.slow
 def test_the_apis_reference_runs_its_example(page, up_with_a_run):
     page.goto(up_with_a_run.url)
-    page.get_by_role("link", name="API").click()
+    follow(page.get_by_role("link", name="API"))
     page.get_by_placeholder("Filter by tag").fill("arithmetic")
     operation = page.locator('.opblock:has([data-path="/v1/ops/abs"])')
     operation.locator(".opblock-summary-control").click()
     operation.get_by_role("button", name="Try it out").click()
+    expect(operation.locator("textarea")).to_have_value(re.compile("input"))
     operation.get_by_role("button", name="Execute").click()
     answer = operation.locator(".live-responses-table .response")
     expect(answer.locator(".response-col_status")).to_have_text("200")
@@ -118,7 +121,7 @@ def test_an_empty_dashboard_says_what_to_run_and_then_shows_it(page, db):
         page.goto(server.url)
         expect(page.locator("pre").first).to_have_text("opwire check")
         store.start_run("python:kernels", "quick", 0, {}, 1)
-        expect(page).to_have_url(f"{server.url}/runs/1")
+        page.wait_for_url(f"{server.url}/runs/1")
         page.close()
 
 

@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
+from browsing import follow
 from opwire_diffcheck.store import Example
 from opwire_web.views.heatmaps import heatmaps_of
 from opwire_web.views.numbers import distance, spell
@@ -119,7 +120,7 @@ def test_a_finding_says_since_when_its_target_has_had_it(dashboard, page):
     expect(page.locator("#history")).to_contain_text(f"First seen in run {first},")
     titles = [link.get_attribute("title") for link in page.locator(".occurrences a").all()]
     assert titles == [f"Run {clean}: not found", f"Run {first}: found", f"Run {latest}: found"]
-    page.get_by_role("link", name="see what changed").click()
+    follow(page.get_by_role("link", name="see what changed"))
     expect(page.locator("#changes-new code")).to_have_text(["neg-float32-zero-sign"])
 
 

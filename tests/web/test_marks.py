@@ -4,6 +4,7 @@ import tomllib
 import pytest
 from playwright.sync_api import expect
 
+from browsing import follow
 from local_checks import neg_wrong
 from servers import OPWIRE, wait_until
 
@@ -23,12 +24,12 @@ def test_a_mark_exports_is_honoured_by_checks_and_can_be_undone(dashboard, page,
     other_target = dashboard.check("python:other", neg=lambda x: 0 - x)
     page.goto(f"{dashboard.url}/runs/{run_id}/findings/neg-float32-zero-sign")
     page.get_by_label("Note").fill(NOTE)
-    page.get_by_role("button", name="Mark known").click()
+    follow(page.get_by_role("button", name="Mark known"))
     expect(page.locator("#marking blockquote")).to_have_text(SAVED_NOTE)
     assert states(dashboard, run_id) == states(dashboard, earlier) == ("known", 0, 1)
     assert states(dashboard, other_target) == ("new", 1, 0)
 
-    page.get_by_role("link", name="exported file").click()
+    follow(page.get_by_role("link", name="exported file"))
     with page.expect_download() as download:
         page.get_by_role("link", name="Export").click()
     download.value.save_as(known := tmp_path / download.value.suggested_filename)
@@ -47,7 +48,7 @@ def test_a_mark_exports_is_honoured_by_checks_and_can_be_undone(dashboard, page,
     started_here = dashboard.get(f"/checks/{number}")["run"]
     assert dashboard.store.run(started_here).known_findings == 1
 
-    page.get_by_role("button", name="Undo").click()
+    follow(page.get_by_role("button", name="Undo"))
     expect(page.locator("main")).not_to_contain_text(SAVED_NOTE)
     assert states(dashboard, run_id) == states(dashboard, started_here) == ("new", 1, 0)
 
@@ -63,9 +64,9 @@ def test_a_mark_does_not_hide_another_bug_with_the_same_id(dashboard, page):
     expect(page.locator("#marking")).to_contain_text("That may be another bug")
 
     page.get_by_label("Note").fill("  ")
-    page.get_by_role("button", name="Mark known").click()
+    follow(page.get_by_role("button", name="Mark known"))
     expect(page.get_by_role("alert")).to_contain_text("The note is empty")
-    page.get_by_role("button", name="Undo the mark").click()
+    follow(page.get_by_role("button", name="Undo the mark"))
     expect(page.locator("#marking blockquote")).to_have_count(0)
     assert states(dashboard, marked) == ("new", 1, 0)
 

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
+from browsing import follow
 from opwire_web.errors import RefusedError
 from opwire_web.named_targets import NamedTarget, read_targets
 from opwire_web.trials.fields import call_of, check_of, read_text
@@ -16,7 +17,7 @@ def test_the_plot_shows_where_the_target_is_wrong(dashboard, page):
     page.on("request", lambda request: requests.append(request.url))
     page.goto(f"{dashboard.url}/runs/{run_id}")
     assert not any("plotly" in url for url in requests)
-    page.locator("#matrix").get_by_role("link", name="exp", exact=True).click()
+    follow(page.locator("#matrix").get_by_role("link", name="exp", exact=True))
     expect(page.locator(".signature")).to_have_text("exp(input, *, out=None)")
     expect(page.locator(".bounds td").last).to_have_text("2 ULP")
     expect(page.locator(".scatterlayer .trace")).to_have_count(3)

@@ -1,6 +1,7 @@
 import numpy as np
 from playwright.sync_api import expect
 
+from browsing import follow
 from local_checks import neg_wrong
 
 
@@ -32,9 +33,9 @@ def test_a_pass_rate_is_100_percent_only_if_nothing_failed(dashboard, page):
 def test_older_runs_are_on_later_pages(dashboard, page):
     first, *_ = [dashboard.start_run("python:busy") for _ in range(51)]
     page.goto(dashboard.url)
-    page.locator(".target", has_text="python:busy").get_by_role("link", name="All its runs").click()
+    follow(page.locator(".target", has_text="python:busy").get_by_role("link", name="All its runs"))
     expect(page.locator("tbody tr")).to_have_count(50)
-    page.get_by_role("link", name="Older runs").click()
+    follow(page.get_by_role("link", name="Older runs"))
     expect(page.locator("tbody th")).to_have_text([f"Run {first}"])
 
 
@@ -57,16 +58,18 @@ def test_two_runs_show_what_is_new_fixed_worse_and_better(dashboard, page):
         expect(page.locator(f"#changes-{kind} code")).to_have_text([f"{op}-float32-value"])
     expect(page.locator("#environment tbody tr > *")).to_have_text(["target", "python:old", "python:new"])
 
-    page.get_by_role("link", name="1 Fixed").click()
+    follow(page.get_by_role("link", name="1 Fixed"))
     expect(page.locator(".changes")).to_have_count(1)
-    page.locator(".changes a").click()
-    assert page.url == f"{dashboard.url}/runs/{before}/findings/neg-float32-value"
+    follow(page.locator(".changes a"))
+    expect(page).to_have_url(f"{dashboard.url}/runs/{before}/findings/neg-float32-value")
+    expect(page.locator("h1 code")).to_have_text("neg")
 
     page.go_back()
+    expect(page.locator(".changes")).to_have_count(1)
     page.get_by_role("combobox", name="From").select_option(str(after))
-    page.get_by_role("button", name="Compare").click()
+    follow(page.get_by_role("button", name="Compare"))
     expect(page.locator("h1")).to_contain_text("Nothing got worse")
-    assert page.url == f"{dashboard.url}/compare?before={after}&after={after}"
+    expect(page).to_have_url(f"{dashboard.url}/compare?before={after}&after={after}")
 
 
 def test_runs_with_no_input_in_common_prove_nothing(dashboard):

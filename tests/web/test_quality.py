@@ -10,6 +10,7 @@ import pytest
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
+from browsing import follow
 from opwire_diffcheck.store import Example
 from opwire_web.report import static_report
 from opwire_web.routes.data import router
@@ -107,6 +108,7 @@ def test_the_report_works_from_its_one_file(page, report, copied):
     page.on("request", lambda request: requests.append(request.url))
     page.goto(report)
     page.get_by_label("Only new").check()
+    expect(page).to_have_url(f"{report}?only=new")
     page.reload()
     expect(page.locator(".family tbody th").filter(visible=True)).to_have_text(["abs"])
     page.get_by_role("link", name="Findings", exact=True).click()
@@ -144,6 +146,6 @@ def test_text_from_a_target_or_a_user_stays_text(dashboard, page, tmp_path):
         page.goto(url)
         expect(page.locator("main")).to_contain_text(MARKUP)
         expect(page.locator("main img")).to_have_count(0)
-    page.locator("#matrix td.new a").click()
+    follow(page.locator("#matrix td.new a"))
     expect(page.locator(".detail")).to_have_text(MARKUP)
     expect(page.locator("main img")).to_have_count(0)

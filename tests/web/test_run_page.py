@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
+from browsing import follow
 from opwire_diffcheck.store import Cell, Status, Verdict
 
 
@@ -28,10 +29,10 @@ def ops(page):
 def test_the_matrix_leads_to_the_bug_in_a_wrong_kernel(dashboard, page):
     run_id = dashboard.check("python:wrong", neg=lambda x: 0 - x, abs=np.abs)
     page.goto(f"{dashboard.url}/runs")
-    page.get_by_role("link", name=f"Run {run_id}", exact=True).click()
+    follow(page.get_by_role("link", name=f"Run {run_id}", exact=True))
     expect(page.locator("h1")).to_contain_text("1 new finding")
     expect(page.get_by_title("abs in float32: Pass")).to_be_visible()
-    page.get_by_title("neg in float32: New finding").click()
+    follow(page.get_by_title("neg in float32: New finding"))
 
     expect(page.locator("h1")).to_contain_text("Gives a zero of the wrong sign")
     expect(page.locator(".inputs td")).to_have_text(["0.0"])
@@ -61,7 +62,7 @@ def test_filters_live_in_the_address_and_need_no_mouse(page, mixed_run):
     page.keyboard.press("Tab")
     page.keyboard.press("ArrowRight")
     expect(ops(page)).to_have_text(["mul"])
-    assert page.url == f"{mixed_run}?q=trig+mul&only=failures"
+    expect(page).to_have_url(f"{mixed_run}?q=trig+mul&only=failures")
 
     page.reload()
     expect(ops(page)).to_have_text(["mul"])
@@ -82,7 +83,7 @@ def test_values_and_gradients_show_together_or_apart(dashboard, page):
     expect(page.get_by_title("neg in float32: Pass")).to_be_visible()
     page.get_by_label("Gradients").check()
     expect(ops(page)).to_have_text(["neg"])
-    assert page.url.endswith("?aspect=gradient")
+    expect(page).to_have_url(f"{dashboard.url}/runs/{run_id}?aspect=gradient")
 
 
 def test_a_long_matrix_unfolds_only_what_needs_attention(dashboard, page):
@@ -106,14 +107,14 @@ def test_findings_come_by_state_and_severity_and_harness_errors_stand_apart(dash
     dashboard.add_cell(run_id, "mul", mismatch=1, finding={"overshoot": 1e6})
     dashboard.add_cell(run_id, "pow", crash=1)
     page.goto(dashboard.finish(run_id))
-    page.get_by_role("link", name="Findings 6").click()
+    follow(page.get_by_role("link", name="Findings 6"))
     expect(page.locator("#findings h2")).to_contain_text(["New findings", "Harness errors", "Known findings"])
     expect(page.locator("#findings-new h3 code")).to_have_text(["pow", "mul", "exp", "cos", "abs"])
     severities = ["Crash", "Wrong answer", "Raises", "Inaccurate", "Sign of zero"]
     expect(page.locator("#findings-new .severity")).to_have_text(severities)
     page.get_by_label("Harness errors").check()
     expect(page.locator("#findings h3 code")).to_have_text(["div"])
-    assert page.url.endswith("/findings?state=error")
+    expect(page).to_have_url(f"{dashboard.url}/runs/{run_id}/findings?state=error")
     page.goto(f"{dashboard.url}/runs/{run_id}/findings?q=rounds")
     expect(page.locator("#findings h3 code")).to_have_text(["add"])
 
