@@ -1,0 +1,11 @@
+"""Layers that torch composes in another way for each device. Here they follow the server's."""
+
+from opwire_torch import torch_private
+from opwire_torch.layers import attention, dropout, recurrent
+
+
+def register(library: torch_private.Library) -> None:
+    for name, kernel in (attention.KERNELS | dropout.KERNELS | recurrent.KERNELS).items():
+        # Inference mode skips autograd's key.
+        for key in (torch_private.AUTOGRAD_KEY, torch_private.KEY):
+            library.impl(name, kernel, key)

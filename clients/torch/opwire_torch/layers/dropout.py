@@ -1,0 +1,17 @@
+"""Dropout, which torch would give this device a GPU's arithmetic for, even on a CPU server."""
+
+import torch
+
+from opwire_torch import connection, torch_private
+
+_torchs_own = torch_private.cpu_kernel(torch.ops.aten.dropout.default)
+
+
+def _dropout(tensor: torch.Tensor, p: float, train: bool) -> torch.Tensor:
+    if train and 0 < p < 1 and tensor.numel() and connection.current().is_cpu:
+        return tensor * torch.empty_like(tensor).bernoulli_(1 - p).div_(1 - p)
+    dropped: torch.Tensor = _torchs_own(tensor, p, train)
+    return dropped
+
+
+KERNELS = {"dropout": _dropout}
