@@ -65,7 +65,7 @@ def installed(builder, wheel, new_folder):
     @functools.cache
     def install(extra):
         below = {"check": "", "web": "check", "postgres": "check", "cluster": "check", "traces": "server"}
-        stage = "torch" if extra == "server" else "system"
+        stage = "torch" if extra in ("server", "torch") else "system"
         start = install(below[extra]) if extra in below else builder.image(stage)
         image = replace(start.layer(new_folder("extra")), workdir=f"/home/with-{extra}")
         pip_install(image, f"{wheel}[{extra}]" if extra else wheel)
@@ -171,6 +171,17 @@ def test_in_the_base_install_a_command_has_help_and_names_its_extra(installed, c
     assert "Usage:" in base.run("opwire", command, "--help").stdout
     if extra:
         assert_names_the_extra(base.run("opwire", command, *arguments, check=False), extra)
+
+
+def test_torch_alone_is_enough_for_the_device(installed):
+    image = installed("torch")
+    assert modules_in(image).isdisjoint({"fastapi", "sqlalchemy", "scipy"})
+    program = "import torch, opwire_torch; print(torch.ones(2, device=opwire_torch.connect()) + 1)"
+    with serving(installed("server"), "opwire", "serve", "--device=cpu") as http:
+        finished = image.run("python", "-c", program, OPWIRE_URL=str(http.base_url))
+    assert finished.stdout == "tensor([2., 2.], device='opwire:0')\n"
+    without = installed("").run("python", "-c", "import opwire_torch", check=False)
+    assert "[torch] extra" in without.stderr.splitlines()[-1]
 
 
 def test_check_alone_is_enough_for_its_commands(installed):

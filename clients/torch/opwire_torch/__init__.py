@@ -2,7 +2,13 @@
 
 import os
 
-import torch
+try:
+    import torch
+except ModuleNotFoundError as error:
+    error.add_note(
+        "opwire_torch needs opwire's [torch] extra. Without torch, `import opwire` runs tensor code."
+    )
+    raise
 
 import opwire
 from opwire_torch import connection, registration, torch_private
