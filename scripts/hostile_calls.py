@@ -36,13 +36,16 @@ def make(dtype: str, shape: list[int], fill: Any, layout: str = "dense") -> torc
     else:
         info = torch.finfo(kind) if kind.is_floating_point or kind.is_complex else torch.iinfo(kind)
         low, high = info.min, info.max
-    values = {"min": [low], "max": [high], "mixed": [0, 1, 2, -1, low, 1, high]}.get(fill, [fill])
+    named = {"min": [low], "max": [high], "mixed": [0, 1, 2, -1, low, 1, high]}
+    values = (fill or [0]) if type(fill) is list else named.get(fill, [fill])
     flat = torch.tensor(values, dtype=torch.float64 if float in map(type, values) else torch.int64).to(kind)
-    flat = flat.repeat(2 * count + 1)
+    flat = flat.repeat((2 * count + len(stored)) // len(values) + 1)
     if layout == "stepped":
         return flat[1 : 2 * count + 1 : 2].view(stored).expand(shape)
     if layout == "overlapping":
         return flat[: sum(stored) + 1].clone().as_strided(stored, [1] * len(stored)).expand(shape)
+    if layout == "channels_last" and len(shape) > 2:
+        return flat[:count].clone().view(stored[0], *stored[2:], stored[1]).movedim(-1, 1).expand(shape)
     if layout == "transposed":
         return flat[:count].clone().view(stored[::-1]).permute([*range(len(shape))][::-1]).expand(shape)
     return flat[:count].clone().view(stored).expand(shape).detach()

@@ -24,6 +24,7 @@ import random
 import resource
 import signal
 import sys
+import traceback
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -123,7 +124,7 @@ def probe(op: Op, source: Source, rng: random.Random, report: Report) -> None:
             if not str(refusal).startswith("the result"):  # torch's work is not to be seen in its result
                 return
             report("@alone")
-            runner._prepare(op, args)
+            runner.prepare(op, args)
             if fits(list(tensors_in(kernels.apply(op, args)))):
                 report("refused")
             return
@@ -187,7 +188,11 @@ def call_for(op: Op, seed: int, number: int) -> tuple[Source, random.Random]:
     return Caller(rng).call(op), rng
 
 
-def hunt(op: Op, seed: int, calls: int) -> Iterator[tuple[str, str, int]]:
+def probe_drawn(op: Op, seed: int, number: int, report: Report) -> None:
+    probe(op, *call_for(op, seed, number), report)
+
+
+def hunt(probe_numbered: Callable[[int, Report], None], calls: int) -> Iterator[tuple[str, str, int]]:
     """Each thing seen, its stage and its call's number. A child goes on until something kills it."""
     number = 0
     while number < calls:
@@ -198,21 +203,24 @@ def hunt(op: Op, seed: int, calls: int) -> Iterator[tuple[str, str, int]]:
                 report = functools.partial(print, file=os.fdopen(writing, "w"), flush=True)
                 for mine in range(number, calls):
                     report(f"#{mine}")
-                    probe(op, *call_for(op, seed, mine), report)
+                    probe_numbered(mine, report)
                 os._exit(0)
+            except Exception:
+                traceback.print_exc()
             finally:
                 os._exit(1)
         os.close(writing)
         where = ""
-        with open(reading) as lines:
-            for line in map(str.strip, lines):
-                if line[0] == "#":
-                    number, where = int(line[1:]), "arguments"
-                elif line[0] == "@":
-                    where = line[1:]
-                elif where != "alone" or line == "refused":
-                    yield line, where, number
+        with open(reading) as pipe:
+            lines = pipe.read().splitlines()
         status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+        for line in lines:
+            if line[0] == "#":
+                number, where = int(line[1:]), "arguments"
+            elif line[0] == "@":
+                where = line[1:]
+            elif where != "alone" or line == "refused":
+                yield line, where, number
         if status and where != "alone":
             yield "hang" if status == -signal.SIGPROF else f"crash ({status})", where, number
         number += 1
@@ -231,7 +239,7 @@ def main() -> int:
     seen, quiet = Counter[str](), {"ran"} if options.allocations else {"ran", "allocation"}
     for name in options.ops:
         op, shown = stream_ops()[name], Counter[tuple[str, str]]()
-        for kind, where, number in hunt(op, options.seed, options.calls):
+        for kind, where, number in hunt(functools.partial(probe_drawn, op, options.seed), options.calls):
             seen[kind] += 1
             shown[kind, where] += 1
             if kind not in quiet and shown[kind, where] <= 2:

@@ -27,6 +27,7 @@ _PLACEMENT = ("layout", "device", "pin_memory", "non_blocking")
 @dataclass(frozen=True, eq=False)
 class Overload:
     name: str
+    schema: Any
     # Runs the kernel on arguments that have their names in the schema.
     apply: Callable[[dict[str, Any]], Any]
     readers: dict[str, Reader]
@@ -74,6 +75,7 @@ def overload_named(name: str) -> Overload:
     mended = families.line_for(name, "KERNELS")
     return Overload(
         name,
+        schema,
         functools.partial(mended, kernel) if mended else lambda args: kernel(**args),
         {it.name: _reader(it.real_type) for it in taken}
         | {it.name: _operand for it in taken if takes_numbers and _is_operand(it)},
