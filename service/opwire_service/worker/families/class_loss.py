@@ -31,7 +31,7 @@ def _logits_or_samples(args: Arguments) -> int:
     return int(input.numel() or is_unreduced * sizes.resized(input, 1, 1))
 
 
-def _no_such_class(args: Arguments) -> str | None:
+def no_such_class(args: Arguments) -> str | None:
     shape, target = args["input"].shape, args["target"]
     if not shape or getattr(target, "dtype", None) not in _LABEL_DTYPES:
         return None
@@ -47,4 +47,4 @@ SIZES = {
     "nn.functional.nll_loss": sizes.like("target"),
     "nn.functional.cross_entropy": sizes.Rule(_logits_or_samples),
 }
-BAD_VALUES: dict[str, bounds.BadValue] = dict.fromkeys(KERNELS, (_no_such_class, IndexError))
+BAD_VALUES: dict[str, bounds.BadValue] = dict.fromkeys(KERNELS, (no_such_class, IndexError))

@@ -28,8 +28,7 @@ def _slides(args: Arguments) -> list[Slide]:
     return slides(args, weight.ndim - 2, weight.shape[2:], 1)
 
 
-def _space(args: Arguments, transposed: bool) -> list[int]:
-    """The result's."""
+def result_space(args: Arguments, transposed: bool) -> list[int]:
     axes = _slides(args)
     if not transposed:
         return [it.length if args.get("padding") == "same" else it.count() for it in axes]
@@ -44,12 +43,12 @@ def _batch(args: Arguments) -> int:
 def _elements(transposed: bool, args: Arguments) -> int:
     shape = args["weight"].shape
     filters = shape[1] * args.get("groups", 1) if transposed else shape[0]
-    return int(_batch(args) * filters * math.prod(_space(args, transposed)))
+    return int(_batch(args) * filters * math.prod(result_space(args, transposed)))
 
 
 def _products(transposed: bool, args: Arguments) -> int:
     weight = args["weight"]
-    windows = args["input"].shape[2 - weight.ndim :] if transposed else _space(args, False)
+    windows = args["input"].shape[2 - weight.ndim :] if transposed else result_space(args, False)
     return int(_batch(args) * math.prod(windows) * weight.numel())
 
 

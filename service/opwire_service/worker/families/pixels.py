@@ -6,13 +6,13 @@ from opwire_service.worker.guards import Arguments
 from opwire_service.worker.windows import looping, records_gradient, refuse_vast_windows, sized, slides
 
 
-def _sides(args: Arguments) -> list[tuple[int, int, int]]:
+def padded_sides(args: Arguments) -> list[tuple[int, int, int]]:
     """For each padded dimension, from the last: its length, and what goes before and after it."""
     return list(zip(args["input"].shape[::-1], args["pad"][::2], args["pad"][1::2], strict=False))
 
 
 def _padded(args: Arguments) -> int:
-    shape, sides = args["input"].shape, _sides(args)
+    shape, sides = args["input"].shape, padded_sides(args)
     return sizes.count([*shape[: len(shape) - len(sides)], *map(sum, sides)])
 
 
@@ -20,7 +20,7 @@ def _padding_steps(args: Arguments) -> int:
     """Torch loops over the other dimensions even if one is cropped to nothing."""
     if args.get("mode") not in ("reflect", "replicate"):
         return 0
-    shape, sides = args["input"].shape, _sides(args)
+    shape, sides = args["input"].shape, padded_sides(args)
     return sizes.count([*shape[: len(shape) - len(sides)], *(sum(it) or 1 for it in sides)])
 
 
@@ -42,7 +42,7 @@ def _guard_pad(args: Arguments) -> None:
         and not _padded(args)
     ):
         raise RefusedError("pad crops all of input away, and torch's gradient of that would be stale memory")
-    for length, *ends in _sides(args):
+    for length, *ends in padded_sides(args):
         left = length + sum(min(it, 0) for it in ends)
         if mode == "circular" and max(ends) > max(left, 0) and _padded(args):
             raise RefusedError(

@@ -1,0 +1,82 @@
+"""Averages and maxima over windows, and the way back from maxima."""
+
+import math
+from functools import partial
+
+from opwire_service.control import WorkerConfig
+from opwire_service.worker import bounds, sizes
+from opwire_service.worker.aten.families import as_op
+from opwire_service.worker.aten.trusted import (
+    expect_gradient,
+    expect_indices,
+    expect_rank,
+    expect_shape,
+)
+from opwire_service.worker.families.pooling import adapted, adapting_steps
+from opwire_service.worker.guards import Arguments
+from opwire_service.worker.windows import looping, sized
+
+_RANKS = 2, 3
+_ADAPTIVE = {"_adaptive_avg_pool{}d": "adaptive_avg_pool2d", "adaptive_max_pool{}d": "adaptive_max_pool2d"}
+_SLIDING = {"avg_pool{}d": "avg_pool{}d", "max_pool{}d_with_indices": "max_pool{}d"}
+_STEPS = "", "_backward"
+
+
+def _as_adaptive(rank: int, args: Arguments) -> Arguments:
+    size = args["output_size"] if "output_size" in args else args["grad_output"].shape[-rank:]
+    return {"input": args["self"], "output_size": size}
+
+
+def _adapting_steps_3d(args: Arguments) -> int:
+    return adapting_steps(3, _as_adaptive(3, args))
+
+
+def _adapting_cost_3d(args: Arguments, config: WorkerConfig) -> None:
+    looping(_adapting_steps_3d, "the pooling")(args | {"input": args["self"]}, config)
+
+
+def _guard_backward(rank: int, args: Arguments) -> None:
+    """Torch checks the gradient's sizes along the pooled axes, where it depends on them."""
+    expect_rank(args, "self", rank + 1, rank + 2)
+    expect_rank(args, "grad_output", args["self"].ndim, args["self"].ndim)
+    input, shape = args["self"], args["grad_output"].shape
+    expect_gradient(args, "grad_output", input.shape[:-rank] + shape[-rank:], input.dtype)
+    if "indices" in args:
+        expect_shape(args, "indices", shape)
+        # For sliding windows over images, a GPU only compares the indices.
+        if input.is_cpu or rank == 3 or "kernel_size" not in args:
+            expect_indices(args["indices"], "indices", input.shape[-rank:].numel())
+
+
+def _unpooled(rank: int, args: Arguments) -> int:
+    return sizes.count([*args["self"].shape[:-rank], *args["output_size"]])
+
+
+def _no_such_place(args: Arguments) -> str | None:
+    return bounds.outside(args["indices"], 0, math.prod(args["output_size"]))
+
+
+_ADAPTIVE_3D = [name.format(3) + step for name in _ADAPTIVE for step in _STEPS]
+LIKE = {
+    name.format(rank) + step: (f"nn.functional.{op.format(rank)}", as_op)
+    for name, op in _SLIDING.items()
+    for rank in _RANKS
+    for step in _STEPS
+} | {
+    name.format(2) + step: (f"nn.functional.{op}", partial(_as_adaptive, 2))
+    for name, op in _ADAPTIVE.items()
+    for step in _STEPS
+}
+SIZES = {
+    **dict.fromkeys(_ADAPTIVE_3D, sized(lambda args: adapted(3, _as_adaptive(3, args)), _adapting_steps_3d)),
+    **{f"max_unpool{rank}d": sizes.from_numbers(partial(_unpooled, rank)) for rank in _RANKS},
+}
+COSTS = dict.fromkeys(_ADAPTIVE_3D, _adapting_cost_3d)
+GUARDS = {
+    f"{name.format(rank)}_backward": partial(_guard_backward, rank)
+    for name in (*_ADAPTIVE, *_SLIDING)
+    for rank in _RANKS
+}
+BAD_VALUES: dict[str, bounds.BadValue] = {
+    f"max_unpool{rank}d": (_no_such_place, RuntimeError) for rank in _RANKS
+}

@@ -1,0 +1,70 @@
+"""Checks of what a layer's kernel takes on trust, because torch's own code is meant to be its only caller."""
+
+from collections.abc import Callable, Sequence
+
+import torch
+
+from opwire.wire.errors import RefusedError
+from opwire_service.worker import bounds
+from opwire_service.worker.guards import Arguments
+from opwire_service.worker.windows import INT32_MAX
+
+
+def expect_shape(args: Arguments, name: str, shape: Sequence[int]) -> None:
+    if args[name].shape != tuple(shape):
+        raise RefusedError(
+            f"{name} has shape {list(args[name].shape)}, and the other arguments call for {list(shape)}"
+        )
+
+
+def expect_gradient(args: Arguments, name: str, shape: Sequence[int], dtype: torch.dtype) -> None:
+    expect_shape(args, name, shape)
+    if args[name].dtype is not dtype:
+        raise RefusedError(f"{name} has dtype {args[name].dtype}, and the other arguments call for {dtype}")
+    if not (dtype.is_floating_point or dtype.is_complex):
+        raise RefusedError(f"{name} has dtype {dtype}, and a gradient is floating or complex")
+
+
+def expect_rank(args: Arguments, name: str, lowest: int, highest: int | None = None) -> None:
+    rank = args[name].ndim
+    if rank < lowest or (highest is not None and rank > highest):
+        wanted = f"{lowest} or more" if highest is None else " or ".join(map(str, range(lowest, highest + 1)))
+        raise RefusedError(f"{name} has {rank} dimensions, and must have {wanted}")
+
+
+def expect_vectors(args: Arguments, count: int, *names: str) -> None:
+    """Each is None or has `count` elements, which the kernel may read as if they were contiguous."""
+    for name in names:
+        if (tensor := args[name]) is not None and tensor.numel() != count:
+            raise RefusedError(
+                f"{name} has {tensor.numel()} elements, and the other arguments call for {count}"
+            )
+
+
+def expect_indices(indices: torch.Tensor, name: str, size: int, lowest: int = 0) -> None:
+    """Reads them, for which a GPU has to be waited for."""
+    if fault := bounds.outside(indices, 0, size, lowest):
+        raise IndexError(f"in {name}, {fault}")
+
+
+def expect_choice(args: Arguments, name: str, count: int) -> None:
+    if not 0 <= args[name] < count:
+        raise RefusedError(f"{name} is {args[name]}, and must be from 0 to {count - 1}")
+
+
+def refuse_vast_numbers(args: Arguments, *names: str) -> None:
+    for name in names:
+        if max(map(abs, args[name]), default=0) > INT32_MAX:
+            raise RefusedError(f"{name} is {args[name]}, and beyond {INT32_MAX} torch's arithmetic overflows")
+
+
+def make_contiguous(args: Arguments, *names: str) -> None:
+    for name in names:
+        if args[name] is not None:
+            args[name] = args[name].contiguous()
+
+
+def as_if_recorded(guard: Callable[[Arguments], None], named: Arguments) -> None:
+    """An op's guard refuses a dangerous backward pass when it is recorded. Here it is about to run."""
+    with torch.enable_grad():  # type: ignore[no-untyped-call]
+        guard(named | {"input": named["input"].detach().requires_grad_()})
