@@ -1,6 +1,13 @@
 """`torch.opwire`: what torch asks of a device's module."""
 
-from opwire_torch import connection
+import contextlib
+
+import torch
+from torch.types import Device
+
+import opwire
+from opwire_torch import connection, generators, torch_private
+from opwire_torch.storages import is_ours
 
 
 def is_available() -> bool:
@@ -12,21 +19,60 @@ def is_initialized() -> bool:
 
 
 def device_count() -> int:
-    return 1
+    return int(is_available())
 
 
 def current_device() -> int:
     return 0
 
 
-def _is_in_bad_fork() -> bool:
-    return False
+def set_device(device: Device) -> None:
+    """There is only one, so this only checks. As for CUDA, a negative index chooses nothing."""
+    if isinstance(device, int):
+        device = torch.device(torch_private.NAME, max(device, 0))
+    if device is not None and not is_ours(torch.device(device)):
+        raise ValueError(f"expected an opwire device, not {device}")
 
 
-def manual_seed_all(seed: int) -> None:
-    if connection.is_open():
-        connection.current().seed(seed)
+def device(device: Device) -> contextlib.AbstractContextManager[None]:
+    set_device(device)
+    return contextlib.nullcontext()
 
 
-def synchronize() -> None:
+def synchronize(device: Device = None) -> None:
+    """Waits for all that is queued, and raises its first failure."""
+    set_device(device)
     connection.current().session.synchronize()
+
+
+def empty_cache() -> None:
+    """Nothing is cached on this side."""
+
+
+def get_amp_supported_dtype() -> list[torch.dtype]:
+    return [torch.float16, torch.bfloat16]
+
+
+def manual_seed(seed: int) -> None:
+    """`torch.manual_seed` calls it, so it does not mind a session that is gone."""
+    seed = generators.checked_seed(int(seed))
+    if is_available():
+        with contextlib.suppress(opwire.SessionLostError):
+            connection.current().seed(seed)
+
+
+manual_seed_all = manual_seed
+
+
+def initial_seed() -> int:
+    return generators.seed_in(get_rng_state())
+
+
+def get_rng_state(device: Device = None) -> torch.Tensor:
+    set_device(device)
+    return generators.read_state(connection.current(), None)
+
+
+def set_rng_state(new_state: torch.Tensor, device: Device = None) -> None:
+    set_device(device)
+    generators.write_state(connection.current(), None, new_state)

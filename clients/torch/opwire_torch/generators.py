@@ -1,9 +1,117 @@
-"""Random number generators on the server."""
+"""Random number generators on the server. A handle of None names the session's own."""
+
+import weakref
+from collections.abc import Callable
+from typing import Any, Self
 
 import torch
 
+from opwire.wire.messages import GeneratorState, Seed
+from opwire_torch import connection, torch_private
 from opwire_torch.connection import Connection
+from opwire_torch.storages import is_ours, the_device
+
+
+class RemoteGenerator(torch.Generator):
+    """Torch's C++ takes it for a CPU generator, so an op on the CPU cannot refuse it. Its next use does."""
+
+    _server: Connection
+    _handle: int
+
+    def __new__(cls) -> Self:
+        server = connection.current()
+        handle = server.executor.new_handle()
+        generator = super().__new__(cls)
+        generator._server, generator._handle = server, handle
+        _by_identity[torch_private.identity_of(generator)] = generator
+        return generator.manual_seed(torch.Generator.initial_seed(generator))
+
+    @property
+    def device(self) -> torch.device:  # type: ignore[override]
+        return the_device()
+
+    def manual_seed(self, seed: int) -> Self:
+        seed = checked_seed(seed)
+        self._server.executor.put(Seed, seed, self._handle, None)
+        # Another seed, so that what a CPU op draws by mistake repeats none of the device's numbers.
+        super().manual_seed(seed ^ 0x9E3779B9)
+        self._cpu_state = super().get_state()
+        return self
+
+    def seed(self) -> int:
+        self.manual_seed(seed := torch.Generator().seed())
+        return seed
+
+    def initial_seed(self) -> int:
+        return seed_in(self.get_state())
+
+    def get_state(self) -> torch.Tensor:
+        return read_state(self._server, self.handle_on(self._server))
+
+    def set_state(self, new_state: torch.Tensor) -> Self:
+        write_state(self._server, self.handle_on(self._server), new_state)
+        return self
+
+    def clone_state(self) -> "RemoteGenerator":
+        return RemoteGenerator().set_state(self.get_state())
+
+    def handle_on(self, server: Connection) -> int:
+        if server is not self._server:
+            raise RuntimeError("the generator belongs to an earlier opwire_torch.connect(); make a new one")
+        if not torch.equal(self._cpu_state, super().get_state()):
+            raise RuntimeError(
+                "Expected a 'cpu' device type for generator but found 'opwire': an earlier op on the CPU has "
+                "drawn from this generator. Give that op a CPU generator, or a device"
+            )
+        return self._handle
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return torch.Generator, (self.device,), self.get_state()
+
+    def __setstate__(self, state: Any) -> None:
+        self.set_state(state)
+
+    def __del__(self) -> None:
+        self._server.executor.drop(self._handle)
+
+
+_by_identity: weakref.WeakValueDictionary[int, RemoteGenerator] = weakref.WeakValueDictionary()
+
+
+def make_generator(construct: Callable[..., Any], cls: type, /, *args: Any, **options: Any) -> Any:
+    """Stands before the constructor of `torch.Generator`, and of the other classes of its metaclass."""
+    if cls is torch.Generator:
+        device = args[0] if args else options.get("device")
+        if device is not None and is_ours(torch.device(device)):
+            return RemoteGenerator()
+    return construct(cls, *args, **options)
 
 
 def handle_of(generator: torch.Generator, server: Connection) -> int:
-    raise RuntimeError(f"Expected a 'opwire' device type for generator but found '{generator.device.type}'")
+    remote = _by_identity.get(torch_private.identity_of(generator))
+    if remote is None:
+        raise RuntimeError(
+            f"Expected a 'opwire' device type for generator but found '{generator.device.type}'"
+        )
+    return remote.handle_on(server)
+
+
+def checked_seed(seed: int) -> int:
+    """With torch's errors, and not negative."""
+    return torch.Generator().manual_seed(seed).initial_seed()
+
+
+def seed_in(state: torch.Tensor) -> int:
+    """The state of a CPU generator starts with its seed, and so does a CUDA generator's."""
+    return int.from_bytes(state[:8].tolist(), "little")
+
+
+def read_state(server: Connection, handle: int | None) -> torch.Tensor:
+    state = server.executor.ask(GeneratorState(handle), bytes)
+    return torch.frombuffer(bytearray(state), dtype=torch.uint8).clone()
+
+
+def write_state(server: Connection, handle: int | None, state: torch.Tensor) -> None:
+    if not isinstance(state, torch.Tensor) or state.dtype is not torch.uint8 or not state.is_cpu:
+        raise TypeError("RNG state must be a torch.ByteTensor on the CPU, as get_state() gives")
+    server.executor.ask(GeneratorState(handle, bytes(state.flatten().tolist())))

@@ -1,5 +1,7 @@
 """All that the device needs of torch's private API, which may change in any release."""
 
+import contextlib
+import functools
 import os
 from collections.abc import Callable
 from types import ModuleType
@@ -7,9 +9,30 @@ from typing import Any
 
 import torch
 
+from opwire_torch import pending_errors
+
 NAME = "opwire"
 KEY, AUTOGRAD_KEY, AUTOCAST_KEY = "PrivateUse1", "AutogradPrivateUse1", "AutocastPrivateUse1"
 TESTED_VERSIONS = ("2.13",)
+
+# What `cures` wraps, as paths from `torch`.
+RUNS_OF_BACKWARD = ("autograd._engine_run_backward", "autograd.graph._engine_run_backward")
+TEXT_OF_ELEMENTS = "_tensor_str._tensor_str"
+# The metaclass of `torch.Generator`, which itself cannot be changed.
+MAKE_GENERATOR = "_opaque_base.OpaqueBaseMeta.__call__"
+STORAGE_WRITE, STORAGE_READ = "UntypedStorage._write_file", "UntypedStorage._set_from_file"
+STORAGE_BYTESWAP = "UntypedStorage._byteswap"
+STORAGE_SHARING = ("UntypedStorage._share_fd_cpu_", "UntypedStorage._share_filename_cpu_")
+SYNCHRONIZE, GET_STREAM = "_C._accelerator_synchronizeDevice", "_C._accelerator_getStream"
+SET_DEVICE = ("_C._accelerator_setDeviceIndex", "_C._accelerator_exchangeDevice")
+HAS_ALLOCATOR = "_C._accelerator_isAllocatorInitialized"
+EMPTY_CACHES = ("_C._accelerator_emptyCache", "_C._accelerator_emptyHostCache")
+MEMORY_STATISTICS = tuple(
+    f"_C._accelerator_{name}"
+    for name in ("getDeviceStats", "getMemoryInfo", "resetPeakStats", "resetAccumulatedStats")
+)
+# Ops.
+PIN_MEMORY, MAY_SET_DATA = "_pin_memory", "_has_compatible_shallow_copy_type"
 
 Library = Any
 OpOverload = Any
@@ -30,14 +53,43 @@ def claim_device(module: ModuleType) -> None:
     """Torch has one slot for a device of another maker."""
     from torch.utils.backend_registration import _setup_privateuseone_for_python_backend
 
-    if (holder := torch._C._get_privateuse1_backend_name()) != "privateuseone":
+    holder = torch._C._get_privateuse1_backend_name()
+    if holder != "privateuseone" or hasattr(torch, holder):
         raise RuntimeError(f"torch has room for one outside device, and {holder!r} has taken it")
-    _setup_privateuseone_for_python_backend(NAME, module)
+
+    class Guard(torch._C._acc.DeviceGuard):
+        # Looking in an instance's dictionary would lose a pending exception.
+        __slots__ = ()
+        type_ = pending_errors.constant_callback(torch._C._autograd.DeviceType.PrivateUse1)  # type: ignore[attr-defined]
+
+    # The first backward pass starts a thread for each device, after which a forked child can run none.
+    with contextlib.suppress(RuntimeError), torch.inference_mode(False), torch.enable_grad():
+        torch.ones((), device="cpu", requires_grad=True).backward()  # type: ignore[no-untyped-call]
+    # Without the first, checkpointing would draw other random numbers when it computes again.
+    vars(module).update(_initialized=True, _is_in_bad_fork=lambda: False)
+    _setup_privateuseone_for_python_backend(NAME, module, device_guard=Guard())
 
 
 def hollow_storage(address: int, device: torch.device, size: int) -> torch.UntypedStorage:
     """It has no memory. The address only tells it from others."""
     return torch._C._construct_storage_from_data_pointer(address, device, size)  # type: ignore[return-value]
+
+
+def take_extent(storage: torch.UntypedStorage, other: torch.UntypedStorage) -> None:
+    """Gives a hollow storage the address and size of another, which is spent."""
+    # Torch swaps storages of different sizes only if one is empty.
+    storage._swap_data_ptr_(hollow_storage(0, storage.device, 0))  # type: ignore[attr-defined]
+    storage._swap_data_ptr_(other)  # type: ignore[attr-defined]
+
+
+def awaits_its_bytes(storage: torch.UntypedStorage) -> bool:
+    """`torch.load` moves a storage of the older format to its device first, and fills it later."""
+    return hasattr(storage, "_torch_load_uninitialized")
+
+
+def identity_of(generator: torch.Generator) -> int:
+    """A kernel gets another Python object for the generator that its caller gave."""
+    return generator._cdata  # type: ignore[attr-defined,no-any-return]
 
 
 def hollow_tensor(dtype: torch.dtype) -> torch.Tensor:
@@ -78,3 +130,36 @@ def schema_of(op: OpOverload | str) -> Schema:
 
 def negated(tensor: torch.Tensor) -> torch.Tensor:
     return torch._neg_view(tensor)
+
+
+@functools.cache
+def fall_through(key: str) -> Library:
+    """An op with no kernel at `key` passes it by. The cache keeps the library, and with it this rule."""
+    library = torch.library.Library("_", "IMPL")  # type: ignore[no-untyped-call]
+    library.fallback(torch.library.fallthrough_kernel, key)  # type: ignore[no-untyped-call]
+    return library
+
+
+def without_autocast() -> contextlib.AbstractContextManager[None]:
+    return torch._C._ExcludeDispatchKeyGuard(
+        torch._C.DispatchKeySet(torch._C.DispatchKey.AutocastPrivateUse1)
+    )
+
+
+def below_autocast(op: OpOverload, keys: Any, /, *args: Any, **options: Any) -> Any:
+    """Passes on a call that came with `keys`, and leaves autocast on for the ops that it makes."""
+    return op.redispatch(keys.remove(torch._C.DispatchKey.AutocastPrivateUse1), *args, **options)
+
+
+def is_view(tensor: torch.Tensor) -> bool:
+    return tensor._is_view()
+
+
+def version_of(tensor: torch.Tensor) -> int:
+    """How often it has been written in place. A tensor made in inference mode keeps no count."""
+    return 0 if tensor.is_inference() else tensor._version
+
+
+def summary_options() -> tuple[float, int]:
+    """The `threshold` and `edgeitems` of `torch.set_printoptions`."""
+    return torch._tensor_str.PRINT_OPTS.threshold, torch._tensor_str.PRINT_OPTS.edgeitems

@@ -1,0 +1,56 @@
+"""Once it is registered, the device is the one behind `torch.accelerator` and pinned memory."""
+
+import functools
+from typing import Any, NoReturn
+
+import torch
+
+from opwire_torch import backend, torch_private
+from opwire_torch.cures.wrapping import Function, wrap
+from opwire_torch.storages import is_ours
+
+
+class _Stream(torch.Stream):
+    """Torch's own would never wait."""
+
+    def synchronize(self) -> None:
+        backend.synchronize()
+
+    def query(self) -> bool:
+        backend.synchronize()
+        return True
+
+
+def _stream(original: Function, index: int) -> torch.Stream:
+    backend.set_device(index)
+    stream = original(index)
+    return _Stream(stream.stream_id, stream.device_index, stream.device_type)
+
+
+def _set_device(original: Function, index: int) -> Any:
+    backend.set_device(index)
+    return original(index)
+
+
+def _refuse_statistics(*_: Any) -> NoReturn:
+    raise NotImplementedError(
+        "torch keeps no statistics of the opwire device; call opwire_torch.session().memory()"
+    )
+
+
+def _pin(original: Function, tensor: torch.Tensor, device: torch.device | None = None) -> Any:
+    """A socket gains nothing from pinned memory, but a DataLoader asks for it."""
+    return tensor.clone() if device is None or is_ours(device) else original(tensor, device)
+
+
+def register(library: torch_private.Library) -> None:
+    wrap(torch_private.SYNCHRONIZE, lambda _, index: backend.synchronize(index))
+    wrap(torch_private.GET_STREAM, _stream)
+    wrap(torch_private.SET_DEVICE, _set_device)
+    wrap(torch_private.HAS_ALLOCATOR, lambda _: backend.is_available())
+    wrap(torch_private.EMPTY_CACHES, lambda _: backend.empty_cache())
+    wrap(torch_private.MEMORY_STATISTICS, _refuse_statistics)
+    pin = torch_private.cpu_kernel(torch_private.aten_op(torch_private.PIN_MEMORY))
+    library.impl(torch_private.PIN_MEMORY, functools.partial(_pin, pin), "CPU")
+    # All streams are one queue.
+    library.impl("record_stream", lambda tensor, stream: None, torch_private.KEY)
