@@ -163,3 +163,35 @@ def version_of(tensor: torch.Tensor) -> int:
 def summary_options() -> tuple[float, int]:
     """The `threshold` and `edgeitems` of `torch.set_printoptions`."""
     return torch._tensor_str.PRINT_OPTS.threshold, torch._tensor_str.PRINT_OPTS.edgeitems
+
+
+class _SkipsOutForms:
+    def __torch_dispatch__(self, op: OpOverload, _: Any, args: Any = (), options: Any = None) -> Any:
+        outs = tuple(options[it.name] for it in op._schema.arguments if it.is_out)
+        return (outs if len(outs) > 1 else outs[0]) if outs else op(*args, **(options or {}))
+
+
+def structured_meta_kernel(name: str) -> Callable[..., Any] | None:
+    """The C++ with which CPU and CUDA check a call and lay out its results, if the op has it apart.
+
+    The kernel for other devices runs that and then the `out=` form, which is skipped here. Torch's own meta
+    kernels are mostly copies in Python, which are slower and differ in strides.
+    """
+    key = torch._C.DispatchKey.CompositeExplicitAutogradNonFunctional
+    if not has_kernel(name, key.name) or name.startswith("pixel_"):  # those two are composed of views
+        return None
+
+    def kernel(*args: Any, **options: Any) -> Any:
+        torch._C._push_on_torch_dispatch_stack(_SkipsOutForms())  # type: ignore[arg-type]
+        try:
+            return aten_op(name)._op_dk(key, *args, **options)
+        finally:
+            torch._C._pop_torch_dispatch_stack(None)
+
+    return kernel
+
+
+def takes_mkldnn(image: torch.Tensor, weight: torch.Tensor, settings: list[Any]) -> bool:
+    """Whether this machine's CPU would give a convolution to oneDNN."""
+    image, weight = (torch.empty((), dtype=it.dtype, device="cpu").expand(it.shape) for it in (image, weight))
+    return "Mkldnn" in str(torch._C._select_conv_backend(image, weight, None, *settings))
