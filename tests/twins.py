@@ -15,7 +15,7 @@ def to_numpy(tensor):
     return tensor.numpy(force=True)
 
 
-def _used_strides(tensor):
+def used_strides(tensor):
     return [
         stride
         for size, stride in zip(tensor.shape, tensor.stride(), strict=True)
@@ -28,7 +28,7 @@ def assert_twins(remote, local):
     if isinstance(local, torch.Tensor):
         assert isinstance(remote, opwire.Tensor)
         assert (str(remote.dtype), remote.shape) == (str(local.dtype), local.shape)
-        assert _used_strides(remote) == _used_strides(local)
+        assert used_strides(remote) == used_strides(local)
         assert remote.requires_grad == local.requires_grad
         assert_same_values(to_numpy(remote), to_numpy(local))
     elif isinstance(local, list | tuple):

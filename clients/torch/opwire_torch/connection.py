@@ -23,6 +23,8 @@ class Connection:
         self.is_cpu = session.device.type == "cpu"
         # The server's, which follows torch's.
         self.default_dtype = torch.float32
+        # What `torch.empty` gives every tensor of no bytes. It is never dropped.
+        self.empty_handle: int | None = None
         # What has been foreseen of each kind of call.
         self.foreseen: dict[Hashable, Any] = {}
 

@@ -7,12 +7,14 @@ from typing import Any
 import torch
 
 from opwire.remote.callers import caller_stacklevel
-from opwire_torch import torch_private
+from opwire_torch import foresight, torch_private
 from opwire_torch.storages import allocation_of, set_layout, the_device
 
 _OPTIONS = ("dtype", "layout", "device", "pin_memory")
 # These compute in the dtype of `out`.
 _ACCUMULATING = ("sum", "nansum", "mean", "prod", "cumsum", "cumprod")
+# Beside the elementwise ops, these compute in the dtype of their inputs, whatever `out` has.
+_CAST_LAST = ("floor_divide", "all", "any")
 
 
 def _inputs(name: str) -> list[tuple[str, str]]:
@@ -31,6 +33,7 @@ def kernel_for(name: str, plain_forms: dict[str, Callable[..., Any]]) -> Callabl
     if not outs or (plain := next(alike, None)) is None:
         return None
     arguments = torch_private.schema_of(torch_private.aten_op(plain)).arguments
+    is_elementwise = foresight.is_elementwise(plain, torch_private.aten_op(plain))
     takes_dtype = packet in _ACCUMULATING or any(it.name == "device" for it in arguments)
 
     def kernel(*args: Any, **options: Any) -> Any:
@@ -42,12 +45,26 @@ def kernel_for(name: str, plain_forms: dict[str, Callable[..., Any]]) -> Callabl
                 )
         if takes_dtype and options.get("dtype") is None:
             options["dtype"] = targets[0].dtype
+        if packet == "cat":
+            args = (_cast_each(args[0], targets[0].dtype), *args[1:])
         results = plain_forms[plain](*args, **options)
         for target, result in zip(targets, results if len(outs) > 1 else [results], strict=True):
+            # Another op might compute in the dtype of `out`, so a cast of its result could be other values.
+            if target.dtype is not result.dtype and not (is_elementwise or packet in _CAST_LAST):
+                raise RuntimeError(
+                    f"Expected out tensor to have dtype {result.dtype}, but got {target.dtype}"
+                )
             _write(target, result)
         return tuple(targets) if len(outs) > 1 else targets[0]
 
     return kernel
+
+
+def _cast_each(tensors: list[torch.Tensor], dtype: torch.dtype) -> list[torch.Tensor]:
+    """Straight to `dtype`, and not through the one that they have in common, which may hold less."""
+    if not all(torch.can_cast(it.dtype, dtype) for it in tensors):
+        raise TypeError(f"torch.cat(): input types can't be cast to the desired output type {dtype}")
+    return [it.to(dtype) for it in tensors]
 
 
 def _write(out: torch.Tensor, result: torch.Tensor) -> None:

@@ -1,13 +1,16 @@
 """Kernels that make or rearrange a tensor without computing. A view sends nothing to the server."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
 import torch
 
-from opwire_torch import torch_private
+from opwire.wire.messages import Layout
+from opwire_torch import connection, resizing, torch_private
+from opwire_torch.arguments import check_placement
 from opwire_torch.calls import Overload
-from opwire_torch.storages import allocation_of, new_storage, set_layout, span_of
+from opwire_torch.storages import Allocation, new_tensor, set_layout, span_of, wire_dtype
 
 _aten = torch.ops.aten
 _zeros = Overload("zeros", _aten.zeros.default)
@@ -15,34 +18,46 @@ _VIEWS = ("as_strided", "view", "_reshape_alias", "unfold", "view_as_real", "vie
 _OF_STORAGES = ("is_set_to", "set_.source_Storage", "set_.source_Tensor")
 
 
+def _zeroed(count: int, options: dict[str, Any]) -> torch.Tensor:
+    """One of no bytes sends nothing: torch makes them often, as placeholders."""
+    if count:
+        tensor: torch.Tensor = _zeros([count], **options)
+        return tensor
+    for name, value in options.items():
+        check_placement(name, value)
+    layout = Layout(wire_dtype(options.get("dtype") or torch.get_default_dtype()).name, (0,), (1,))
+    server = connection.current()
+    if server.empty_handle is None:
+        wire = {"size": [0], "dtype": wire_dtype(torch.uint8)}
+        server.empty_handle = server.executor.put_aten("zeros", wire, [Layout("uint8", (0,), (1,))])
+    return new_tensor(Allocation(server, server.empty_handle, 0), layout)
+
+
 def _empty_strided(shape: list[int], strides: list[int], **options: Any) -> torch.Tensor:
     """Zero-filled, since the server shows nobody its unwritten memory."""
-    dtype = options.get("dtype")
-    torch.empty_strided(shape, strides, dtype=dtype, device="meta")  # for torch's errors
-    tensor: torch.Tensor = _zeros([span_of(shape, strides)], **options)
+    if len(shape) != len(strides) or min([0, *shape, *strides]) < 0 or span_of(shape, strides) >> 58:
+        torch.empty_strided(shape, strides, dtype=options.get("dtype"), device="meta")  # for torch's errors
+    tensor = _zeroed(span_of(shape, strides), options)
     set_layout(tensor, tensor.untyped_storage(), 0, shape, strides)
     return tensor
+
+
+def _strides_of(shape: list[int], memory_format: torch.memory_format | None) -> list[int]:
+    if memory_format not in (None, torch.contiguous_format) or min([0, *shape]) < 0 or math.prod(shape) >> 58:
+        return list(
+            torch.empty(shape, dtype=torch.uint8, device="meta", memory_format=memory_format).stride()
+        )
+    strides, step = [], 1
+    for size in reversed(shape):
+        strides.append(step)
+        step *= size or 1
+    return strides[::-1]
 
 
 def _empty(
     shape: list[int], memory_format: torch.memory_format | None = None, **options: Any
 ) -> torch.Tensor:
-    strides = torch.empty(shape, dtype=torch.uint8, device="meta", memory_format=memory_format).stride()
-    return _empty_strided(shape, list(strides), **options)
-
-
-def grown(storage: torch.UntypedStorage, size: int) -> torch.UntypedStorage:
-    """A storage of at least `size` bytes, over the same memory as this one and all that share it."""
-    if size <= storage.nbytes():
-        return storage
-    whole = torch_private.hollow_tensor(torch.uint8)
-    allocation = storage.__dict__["allocation"]
-    if size > allocation.size:
-        set_layout(whole, new_storage(allocation, allocation.size), 0, (allocation.size,), (1,))
-        larger = _zeros([size], dtype=torch.uint8)
-        larger[: allocation.size].copy_(whole)
-        allocation.take_over(allocation_of(larger))
-    return new_storage(allocation, size)
+    return _empty_strided(shape, _strides_of(shape, memory_format), **options)
 
 
 def _set(
@@ -54,12 +69,12 @@ def _set(
             f'Attempted to set the storage of a tensor on device "{tensor.device}" to a storage on different '
             f'device "{storage.device}"'
         )
-    meta = (
-        torch.empty_strided(shape, strides, device="meta") if strides else torch.empty(shape, device="meta")
-    )
-    span = span_of(meta.shape, meta.stride())
-    storage = grown(storage, (offset + span) * tensor.element_size() if span else 0)
-    set_layout(tensor, storage, offset, shape, meta.stride())
+    strides = strides or _strides_of(shape, None)
+    torch.empty_strided(shape, strides, dtype=tensor.dtype, device="meta")  # for torch's errors
+    span = span_of(shape, strides)
+    if span and (size := (offset + span) * tensor.element_size()) > storage.nbytes():
+        resizing.resize(storage, size)
+    set_layout(tensor, storage, offset, shape, strides)
     return tensor
 
 
@@ -68,12 +83,12 @@ def _resize(
 ) -> torch.Tensor:
     if memory_format is None and list(tensor.shape) == shape:
         return tensor
-    strides = torch.empty(shape, device="meta", memory_format=memory_format).stride()
-    return _set(tensor, tensor.untyped_storage(), int(tensor.storage_offset()), shape, list(strides))
+    strides = _strides_of(shape, memory_format)
+    return _set(tensor, tensor.untyped_storage(), int(tensor.storage_offset()), shape, strides)
 
 
 def _set_to_nothing(tensor: torch.Tensor) -> torch.Tensor:
-    set_layout(tensor, _zeros([0], dtype=tensor.dtype).untyped_storage(), 0, (0,), (1,))
+    set_layout(tensor, _zeroed(0, {}).untyped_storage(), 0, (0,), (1,))
     return tensor
 
 

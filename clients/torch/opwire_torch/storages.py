@@ -32,11 +32,11 @@ class Allocation:
     def __init__(self, connection: Connection, handle: int, size: int) -> None:
         self.connection = connection
         self.handle = handle
-        # In bytes. A storage that shares it keeps its own size when another grows it.
-        self.size = size
+        self.size = size  # in bytes
 
     def __del__(self) -> None:
-        self.connection.executor.drop(self.handle)
+        if self.handle != self.connection.empty_handle:
+            self.connection.executor.drop(self.handle)
 
     def take_over(self, other: "Allocation") -> None:
         """Every tensor over this one now sees the other's memory."""

@@ -117,6 +117,6 @@ def overloads() -> Mapping[str, int]:
 
 
 def refusal(name: str) -> NotImplementedError:
-    return NotImplementedError(
-        f"the opwire device does not run aten::{name}; move that step's tensors to the CPU with .cpu()"
-    )
+    is_optimiser = name.startswith(("_fused_sgd", "_fused_ada"))
+    advice = "leave out fused=True" if is_optimiser else "move that step's tensors to the CPU with .cpu()"
+    return NotImplementedError(f"the opwire device does not run aten::{name}; {advice}")

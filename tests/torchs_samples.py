@@ -1,0 +1,82 @@
+"""The samples that torch's OpInfo database has for our ops, and how each is called.
+
+OPWIRE_TESTS_DTYPES=float16,complex64 tries other dtypes.
+"""
+
+import functools
+import os
+
+import torch
+
+from opwire.ops import catalogue
+from opwire.ops._catalogue import own_name
+
+# By op: why some of its samples get another answer, and which those are.
+EXCEPTIONS = {
+    "empty": ("torch's holds whatever was in memory, and opwire's holds zeros", lambda sample: True),
+    "linalg.lstsq": (
+        "the driver gelsy takes its pivots from unwritten memory, so torch's own bits vary between calls",
+        lambda sample: (
+            "gelsy" in (sample.kwargs.get("driver"), *(it for it in sample.args if isinstance(it, str)))
+        ),
+    ),
+}
+
+# Where the database gives the arguments in another order than the op's, or wraps the op in more.
+ADAPTED = {
+    ("getitem", ""): lambda lib, x, index: x[index],
+    ("where", ""): lambda lib, x, condition, other: lib.where(condition, x, other),
+    ("uniform", ""): lambda lib, x, *bounds: x.uniform_(*bounds),
+    ("normal", "in_place"): lambda lib, x, *moments: x.normal_(*moments),
+    ("normal", "number_mean"): lambda lib, std, mean, **options: lib.normal(mean, std, **options),
+    ("einsum", ""): lambda lib, tensors, equation: lib.einsum(equation, tensors),
+    ("meshgrid", "variadic_tensors"): lambda lib, *tensors, **options: lib.meshgrid(*tensors, **options),
+    ("linalg.pinv", "singular"): lambda lib, a, b: lib.linalg.pinv(a @ b.mT),
+    ("linalg.lstsq", "grad_oriented"): lambda lib, a, b, driver: lib.linalg.lstsq(a, b, driver=driver),
+    ("nn.functional.embedding", ""): lambda lib, weight, x, **it: lib.nn.functional.embedding(
+        x, weight, **it
+    ),
+    **{("polygamma", f"polygamma_n_{n}"): lambda lib, x, n: lib.polygamma(n, x) for n in range(5)},
+}
+
+
+@functools.cache
+def database():
+    from torch.testing._internal.common_methods_invocations import op_db  # takes seconds
+
+    found = {name: [] for name in catalogue()}
+    for info in op_db:
+        found.get(own_name(info.name.strip("_")), []).append(info)
+    return found
+
+
+@functools.cache
+def _samples_in(name, dtype):
+    infos = (info for info in database()[name] if info.supports_dtype(dtype, "cpu"))
+    return [(info, sample) for info in infos for sample in info.sample_inputs("cpu", dtype)]
+
+
+def samples_of(name, dtypes):
+    return [pair for dtype in dtypes for pair in _samples_in(name, dtype)]
+
+
+def spread(samples, about):
+    return samples[:: max(int(len(samples) / about), 1)]
+
+
+def chosen_dtypes(default):
+    return [getattr(torch, name) for name in os.environ.get("OPWIRE_TESTS_DTYPES", default).split(",")]
+
+
+def answer(lib, name, info, args, kwargs):
+    def as_named(lib, *args, **kwargs):
+        if not hasattr(torch, name.partition(".")[0]):
+            return getattr(args[0], name)(*args[1:], **kwargs)
+        return functools.reduce(getattr, name.split("."), lib)(*args, **kwargs)
+
+    try:
+        if catalogue()[name].family == "random" or kwargs.get("dropout_p"):
+            lib.manual_seed(0)
+        return ADAPTED.get((name, info.variant_test_name), as_named)(lib, *args, **kwargs)
+    except Exception as error:
+        return error
