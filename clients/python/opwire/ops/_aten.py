@@ -88,6 +88,7 @@ _LAYERS = """
     nll_loss_backward nll_loss2d_forward nll_loss2d_backward im2col col2im pixel_shuffle pixel_unshuffle
     channel_shuffle max_unpool2d max_unpool3d _embedding_bag _embedding_bag_forward_only
     _embedding_bag_backward _embedding_bag_per_sample_weights_backward
+    _native_multi_head_attention _transformer_encoder_layer_fwd
 """
 _OPTIMISERS = """
     _foreach_add_.List _foreach_add_.Scalar _foreach_mul_.Scalar _foreach_mul_.Tensor _foreach_div_.ScalarList

@@ -65,3 +65,34 @@ def rnn_output(args: Arguments) -> Shape:
         for shape, (place, param) in zip([(rows, features), (rows, width), *rest], given, strict=False):
             _expect(f"params[{place}]", param, shape, sequence.dtype)
     return (*sequence.shape[:-1], width * directions)
+
+
+def check_fast_path(args: Arguments) -> None:
+    """For `_native_multi_head_attention` and `_transformer_encoder_layer_fwd`."""
+    is_encoder = "src" in args
+    first, heads = (args["src"], args["num_heads"]) if is_encoder else (args["query"], args["num_head"])
+    if len(first.shape) != 3 or not first.dtype.is_floating_point:
+        raise RefusedError(f"expected a 3-D floating point input, got {first.dtype}{list(first.shape)}")
+    batch, length, width = *first.shape[:2], args["embed_dim"]
+    if min(heads, width) < 1 or width % heads:
+        raise RefusedError(f"embed_dim, {width}, must be a positive multiple of num_heads, {heads}")
+    shapes: dict[str, Shape] = {
+        **dict.fromkeys(("src", "query", "key", "value"), (batch, length, width)),
+        "qkv_weight": (3 * width, width),
+        "qkv_bias": (3 * width,),
+        "proj_weight": (width, width),
+    }
+    if is_encoder:
+        inner = next(iter(args["ffn_weight_1"].shape), 0)
+        shapes |= {"ffn_weight_1": (inner, width), "ffn_bias_1": (inner,), "ffn_weight_2": (width, inner)}
+    for name, value in args.items():
+        if hasattr(value, "shape") and name != "mask":
+            # A norm may keep float32 beside a narrower input, which torch checks itself.
+            dtype = value.dtype if name.startswith("norm") else first.dtype
+            _expect(name, value, shapes.get(name, (width,)), dtype)
+    if (mask := args.get("mask")) is not None:
+        whole = batch, heads, length, length
+        masks = {0: (length, length), 1: (batch, length), 2: whole}
+        if args.get("mask_type") not in masks:
+            raise RefusedError("mask_type must be 0 for an attention mask, 1 for padding or 2 for both")
+        _expect("mask", mask, masks[args["mask_type"]], mask.dtype)

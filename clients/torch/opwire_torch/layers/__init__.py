@@ -1,7 +1,7 @@
 """Layers that torch composes in another way for each device. Here they follow the server's."""
 
 from opwire_torch import torch_private
-from opwire_torch.layers import attention, dropout, recurrent
+from opwire_torch.layers import attention, dropout, fast_paths, recurrent
 
 
 def register(library: torch_private.Library) -> None:
@@ -9,3 +9,5 @@ def register(library: torch_private.Library) -> None:
         # Inference mode skips autograd's key.
         for key in (torch_private.AUTOGRAD_KEY, torch_private.KEY):
             library.impl(name, kernel, key)
+    for name, kernel in fast_paths.KERNELS.items():
+        library.impl(name, kernel, torch_private.AUTOGRAD_KEY)

@@ -1,5 +1,6 @@
 """The kernels of `opwire.ops._recorded`."""
 
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -61,9 +62,12 @@ def _rnn(
     leaves = _track([sequence, *states, *args["params"]], tracked)
     args["hx"] = states if mode == "lstm" else states[0]
     kernels = getattr(torch.ops.aten, mode)
-    if batch_sizes is None:
-        return _results(lambda: kernels.input(sequence, batch_first=batch_first, **args), leaves, record)
-    return _results(lambda: kernels.data(sequence, torch.tensor(batch_sizes), **args), leaves, record)
+    with warnings.catch_warnings():
+        # cuDNN's advice is to call `flatten_parameters`, which does nothing for the client's device.
+        warnings.filterwarnings("ignore", "RNN module weights are not part of")
+        if batch_sizes is None:
+            return _results(lambda: kernels.input(sequence, batch_first=batch_first, **args), leaves, record)
+        return _results(lambda: kernels.data(sequence, torch.tensor(batch_sizes), **args), leaves, record)
 
 
 def _gradients(
