@@ -78,9 +78,8 @@ COMPOSED = {
     "rms_norm in bfloat16": lambda x, _: F.rms_norm(x.bfloat16(), [6]),
     "one_hot": lambda _, classes: F.one_hot(classes, 4),
     "cross_entropy": lambda x, classes: F.cross_entropy(x[..., 0], classes[:, 0], ignore_index=1),
-    "smoothed cross_entropy": lambda x, classes: F.cross_entropy(
-        x, classes, x[0, :, 0].detach().abs(), label_smoothing=0.1
-    ),
+    "smoothed cross_entropy": lambda x, classes: F.cross_entropy(x, classes, label_smoothing=0.1),
+    "weighted cross_entropy": lambda x, classes: F.cross_entropy(x, classes, x[0, :, 0].detach().abs()),
     "soft cross_entropy": lambda x, _: F.cross_entropy(x, x.detach().softmax(1)),
     "max_pool1d": lambda x, _: F.max_pool1d(x, 2),
     "frozen max_pool1d": lambda x, _: F.max_pool1d(x.detach(), 3, 2, 1, ceil_mode=True),
