@@ -110,7 +110,9 @@ def probe(name: str, sound: dict[str, list[Call]], seed: int, number: int, repor
     if "generator" in overload_named(name).readers:
         args["generator"] = None
     given = {handle: held.clone() for handle, held in runner.held.items()}
-    written = {handle for key in overload_named(name).written for handle in placer.handles.get(key, ())}
+    # The schema of batch norm does not say that it writes these.
+    targets = *overload_named(name).written, "running_mean", "running_var"
+    written = {handle for key in targets for handle in placer.handles.get(key, ())}
 
     def changed() -> set[Any]:
         return {handle for handle, before in given.items() if not before.equal(runner.held[handle])}

@@ -21,7 +21,7 @@ def ops_behind(overload: Overload) -> list[tuple[Op, Translate]]:
     if like is None:
         packet = overload.name.partition(".")[0].removesuffix("_")
         dotted = packet.replace("linalg_", "linalg.").replace("special_", "special.")
-        names = map(own_name, (dotted, f"nn.functional.{packet}", f"{packet}_"))
+        names = map(own_name, [f"{packet}_"] * bool(overload.written) + [dotted, f"nn.functional.{packet}"])
         like = [(name, families.as_op) for name in names if name in session_ops()][:1]
     found = [(session_ops()[name], it) for name, it in (like if type(like) is list else [like])]
     return [(op.in_place if overload.written and not op.writes else op, it) for op, it in found]

@@ -77,8 +77,7 @@ def overload_named(name: str) -> Overload:
         name,
         schema,
         functools.partial(mended, kernel) if mended else lambda args: kernel(**args),
-        {it.name: _reader(it.real_type) for it in taken}
-        | {it.name: _operand for it in taken if takes_numbers and _is_operand(it)},
+        {it.name: _reader_of(it, takes_numbers) for it in taken},
         {it.name: _default(it) for it in taken if it.has_default_value()},
         tuple(it.name for it in schema.arguments if it.alias_info and it.alias_info.is_write),
         tuple(place for place, it in enumerate(schema.returns) if it.alias_info is None),
@@ -87,8 +86,14 @@ def overload_named(name: str) -> Overload:
     )
 
 
-def _is_operand(argument: Any) -> bool:
-    return str(argument.type) == "Tensor" and argument.alias_info is None
+def _reader_of(argument: Any, takes_numbers: bool) -> Reader:
+    if argument.alias_info and argument.alias_info.is_write:
+        return _reader(argument.real_type, _READERS | {"Tensor": _target})
+    return (
+        _operand
+        if takes_numbers and str(argument.type) == "Tensor"
+        else _reader(argument.real_type, _READERS)
+    )
 
 
 def _default(argument: Any) -> Any:
@@ -97,18 +102,22 @@ def _default(argument: Any) -> Any:
     return torch.int64 if is_dtype else argument.default_value
 
 
-def _reader(kind: Any) -> Reader:
+def _reader(kind: Any, readers: dict[str, Reader]) -> Reader:
     if kind.kind() == "OptionalType":
-        present = _reader(kind.getElementType())
+        present = _reader(kind.getElementType(), readers)
         return lambda value, runner: None if value is None else present(value, runner)
     if kind.kind() == "ListType":
-        item = _reader(kind.getElementType())
+        item = _reader(kind.getElementType(), readers)
         return lambda values, runner: [item(value, runner) for value in msgspec.convert(values, list)]
-    return _READERS[str(kind)]
+    return readers[str(kind)]
 
 
 def _tensor(value: Any, runner: Runner) -> torch.Tensor:
     return views.tensor_of(msgspec.convert(value, View), runner)
+
+
+def _target(value: Any, runner: Runner) -> torch.Tensor:
+    return views.tensor_of(msgspec.convert(value, View), runner, is_written=True)
 
 
 def _operand(value: Any, runner: Runner) -> Any:

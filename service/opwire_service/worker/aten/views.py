@@ -11,7 +11,7 @@ from opwire.wire.messages import CONJUGATED, NEGATED, Layout, View
 from opwire_service.control import WorkerConfig
 from opwire_service.worker import limits
 from opwire_service.worker.runner import Runner
-from opwire_service.worker.tensors import TORCH_DTYPES, sketch, wire_dtype
+from opwire_service.worker.tensors import TORCH_DTYPES, distinct, sketch, wire_dtype
 
 _DTYPES = {ours.name: theirs for ours, theirs in TORCH_DTYPES.items()}
 _MOST_SIZE = (1 << 63) - 1
@@ -38,7 +38,7 @@ def _span(shape: Sequence[int], strides: Sequence[int], what: str, config: Worke
     return span if count else 0
 
 
-def tensor_of(view: View, runner: Runner) -> torch.Tensor:
+def tensor_of(view: View, runner: Runner, is_written: bool = False) -> torch.Tensor:
     """Made anew for each call, so that nothing which a kernel does to its shape can last."""
     held = runner.lookup(view.storage)
     if type(held) is not torch.Tensor or held._is_zerotensor():
@@ -56,6 +56,11 @@ def tensor_of(view: View, runner: Runner) -> torch.Tensor:
         tensor.set_(storage, view.offset, view.shape, view.strides)
     else:
         tensor.as_strided_(view.shape, view.strides)
+    if dtype is torch.bool and held.dtype is not torch.bool and not is_written:
+        # Only such a view can hold a byte above 1, and not every kernel takes that for true.
+        tensor = distinct(tensor).view(torch.uint8).ne(0).expand(view.shape)
+    elif is_written and held.dtype is torch.bool and dtype is not torch.bool:
+        runner.held[view.storage] = held.view(torch.uint8)
     if view.bits & CONJUGATED:
         tensor = tensor.conj()
     return torch._neg_view(tensor) if view.bits & NEGATED else tensor
@@ -63,48 +68,55 @@ def tensor_of(view: View, runner: Runner) -> torch.Tensor:
 
 def check_layout(layout: Layout, device: torch.device, config: WorkerConfig) -> None:
     span = _span(layout.shape, layout.strides, "the result", config)
-    limits.check_elements(span, "the result's storage", config)
+    if span and not is_dense(layout.shape, layout.strides):
+        raise WireError(f"a result cannot have strides {list(layout.strides)}, which leave gaps or overlap")
     if device.type == "cpu":
         limits.check_host_bytes(span * _dtype(layout.dtype).itemsize, "the result", config)
 
 
 def layout_of(result: torch.Tensor) -> Layout:
     """Its own strides, unless they leave gaps or overlap."""
-    strides = result.stride() if _is_dense(result) else torch.empty_like(result, device="meta").stride()
+    strides = result.stride()
+    if not (result.is_contiguous() or is_dense(result.shape, strides)):
+        strides = torch.empty_like(result, device="meta").stride()
     return Layout(wire_dtype(result).name, tuple(result.shape), strides)
 
 
 def laid_out(result: torch.Tensor, layout: Layout, taken: set[int]) -> torch.Tensor:
-    """With a storage of its own, all of it written. `taken` holds the storages that others have."""
+    """With a storage of its own, all of it written. `taken` holds the storages that others have.
+
+    The layout has been checked.
+    """
     if result.dtype is not _dtype(layout.dtype) or result.shape != layout.shape:
         raise RuntimeError(
             f"the client foresaw a result of {layout.dtype}{list(layout.shape)}, and the server's torch gave "
             f"{sketch(result)}; please report this as a fault of opwire"
         )
     is_lazy = result._is_zerotensor() or result.is_conj() or result.is_neg()
-    if not is_lazy and _has_strides(result, layout.strides) and _is_dense(result):
+    if not is_lazy and has_strides(result, layout.strides):
         storage = result.untyped_storage()
         if storage.nbytes() == result.nbytes and storage._cdata not in taken:
             taken.add(storage._cdata)
             return result
     copy = torch.empty_strided(layout.shape, layout.strides, dtype=result.dtype, device=result.device)
-    if copy.numel() and not _is_dense(copy):
-        raise WireError(f"a result cannot have strides {list(layout.strides)}, which leave gaps or overlap")
     return copy.copy_(result)
 
 
-def _has_strides(tensor: torch.Tensor, strides: tuple[int, ...]) -> bool:
+def has_strides(tensor: torch.Tensor, strides: tuple[int, ...]) -> bool:
     own = tensor.stride()
-    return own == strides or all(
-        size < 2 or mine == theirs for size, mine, theirs in zip(tensor.shape, own, strides, strict=True)
+    return (
+        own == strides
+        or not tensor.numel()
+        or all(
+            size < 2 or mine == theirs for size, mine, theirs in zip(tensor.shape, own, strides, strict=True)
+        )
     )
 
 
-def _is_dense(tensor: torch.Tensor) -> bool:
-    if tensor.is_contiguous():
-        return True
+def is_dense(shape: Sequence[int], strides: Sequence[int]) -> bool:
+    """With no gaps and no overlap."""
     step = 1
-    for stride, size in sorted(zip(tensor.stride(), tensor.shape, strict=True)):
+    for stride, size in sorted(zip(strides, shape, strict=True)):
         if size > 1 and stride != step:
             return False
         step *= size

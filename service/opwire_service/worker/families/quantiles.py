@@ -15,18 +15,18 @@ def _with_lanes_in_memory(median: Kernel) -> Kernel:
     """Along an expanded dimension, torch's CPU kernel takes the stride for 1, and reads beyond the tensor."""
 
     def kernel(input: torch.Tensor, **options: Any) -> Any:
-        return median(input.contiguous() if _is_misread(input, options.get("dim")) else input, **options)
+        return median(input.contiguous() if is_misread(input, options.get("dim")) else input, **options)
 
     return kernel
 
 
-def _is_misread(input: torch.Tensor, dim: Any) -> bool:
+def is_misread(input: torch.Tensor, dim: Any) -> bool:
     is_a_dim = isinstance(input, torch.Tensor) and type(dim) is int and -input.ndim <= dim < input.ndim
     return is_a_dim and input.is_cpu and input.stride(dim) == 0
 
 
 def _copy(args: Arguments, config: WorkerConfig) -> None:
-    if "dim" not in args or _is_misread(args["input"], args["dim"]):
+    if "dim" not in args or is_misread(args["input"], args["dim"]):
         limits.check_dense_copy(args["input"], "a copy of the input", config)
 
 

@@ -1,0 +1,55 @@
+"""Distances between points, and their gradients."""
+
+import math
+
+from opwire.wire.errors import RefusedError
+from opwire_service.control import WorkerConfig
+from opwire_service.worker import costs, sizes
+from opwire_service.worker.aten.families import Like, as_op
+from opwire_service.worker.guards import Arguments
+from opwire_service.worker.tensors import broadcast_shape, sketch
+
+
+def _pairs(args: Arguments) -> int:
+    return math.comb(len(args["self"]), 2)
+
+
+def _differences(args: Arguments, config: WorkerConfig) -> None:
+    costs.check_products(_pairs(args) * args["self"].shape[1], "the distances", args["self"], config)
+
+
+def _one_for_each_pair(args: Arguments, names: tuple[str, ...], shape: list[int]) -> None:
+    for name in names:
+        if list(args[name].shape) != shape:
+            raise RefusedError(f"{name} is {sketch(args[name])}, but the distances have shape {shape}")
+
+
+def _points_in_rows(args: Arguments) -> None:
+    if args["self"].ndim != 2:
+        raise RefusedError(f"self is {sketch(args['self'])}, and must be a matrix with a point in each row")
+
+
+def _within_one_set(args: Arguments) -> None:
+    _points_in_rows(args)
+    _one_for_each_pair(args, ("grad", "pdist"), [_pairs(args)])
+
+
+def _between_two_sets(args: Arguments) -> None:
+    x1, x2 = args["x1"], args["x2"]
+    if min(x1.ndim, x2.ndim) < 2 or x1.shape[-1] != x2.shape[-1]:
+        raise RefusedError(f"x1 is {sketch(x1)} and x2 is {sketch(x2)}, whose rows must be of one length")
+    batch = broadcast_shape([x1.shape[:-2], x2.shape[:-2]])
+    _one_for_each_pair(args, ("grad", "cdist"), [*batch, x1.shape[-2], x2.shape[-2]])
+
+
+LIKE: dict[str, Like] = dict.fromkeys(("_cdist_forward", "_cdist_backward"), ("cdist", as_op))
+SIZES = {
+    "_pdist_forward": sizes.Rule(_pairs, at_most=lambda args: int(args["self"].numel() ** 2)),
+    "_pdist_backward": sizes.like("self"),
+}
+COSTS = dict.fromkeys(("_pdist_forward", "_pdist_backward"), _differences)
+GUARDS = {
+    "_pdist_forward": _points_in_rows,
+    "_pdist_backward": _within_one_set,
+    "_cdist_backward": _between_two_sets,
+}

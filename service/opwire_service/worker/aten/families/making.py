@@ -1,0 +1,29 @@
+"""New tensors, and copies."""
+
+from opwire.wire.errors import RefusedError
+from opwire_service.worker import sizes
+from opwire_service.worker.aten.families import Like, as_op
+from opwire_service.worker.guards import Arguments
+
+
+def _fits_the_windows(args: Arguments) -> None:
+    shape, dim, size, step = list(args["input_sizes"]), args["dim"], args["size"], args["step"]
+    lengths = shape or [1]
+    if not (-len(lengths) <= dim < len(lengths) and 0 <= size <= lengths[dim] and step > 0):
+        raise RefusedError(f"dim {dim}, size {size} and step {step} give no windows of input_sizes {shape}")
+    lengths[dim] = (lengths[dim] - size) // step + 1
+    if (given := list(args["grad_in"].shape)) != [*shape, size]:
+        raise RefusedError(
+            f"grad_in has shape {given} and the windows have {[*shape, size]}, so torch would read beyond it"
+        )
+
+
+LIKE: dict[str, Like] = {
+    "_to_copy": ("clone", as_op),
+    "repeat_interleave.Tensor": (
+        "repeat_interleave",
+        lambda args: as_op({"input": args["repeats"], "output_size": args["output_size"]}),
+    ),
+}
+SIZES = {"unfold_backward": sizes.from_numbers(lambda args: sizes.count(args["input_sizes"]))}
+GUARDS = {"unfold_backward": _fits_the_windows}

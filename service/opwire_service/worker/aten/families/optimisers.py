@@ -1,0 +1,54 @@
+"""Steps that take many tensors at once."""
+
+import math
+
+import torch
+
+from opwire.wire.errors import RefusedError
+from opwire_service.worker import sizes
+from opwire_service.worker.aten.views import has_strides, is_dense
+from opwire_service.worker.guards import Arguments
+from opwire_service.worker.tensors import broadcast_shape, sketch
+
+
+def _largest(args: Arguments) -> int:
+    others = args["other"] if type(args.get("other")) is list else args["self"]
+    pairs = zip(args["self"], others, strict=True)
+    return max(math.prod(broadcast_shape([one.shape, other.shape])) for one, other in pairs)
+
+
+def _in_step(args: Arguments) -> None:
+    """The fused kernel walks the memory of each tensor as if it were laid out like its parameter."""
+    params = args["self"]
+    names = ["grads", "exp_avgs", "exp_avg_sqs", *["max_exp_avg_sqs"] * args["amsgrad"]]
+    for name in (*names, "state_steps"):
+        if len(args[name]) != len(params):
+            raise RefusedError(f"{name} has {len(args[name])} tensors, and self has {len(params)}")
+    for place, param in enumerate(params):
+        dtype, shape, strides = param.dtype, param.shape, param.stride()
+        if param.numel() and not is_dense(shape, strides):
+            raise RefusedError(
+                f"self[{place}] has strides {list(strides)}, which leave gaps or overlap; use fused=False"
+            )
+        for name in names:
+            other = args[name][place]
+            if other.dtype is not dtype or other.shape != shape or not has_strides(other, strides):
+                raise RefusedError(
+                    f"{name}[{place}] is {sketch(other)} with strides {list(other.stride())}, and its "
+                    f"parameter is {sketch(param)} with strides {list(strides)}; use fused=False"
+                )
+    for name in "state_steps", "grad_scale", "found_inf":
+        for number in args[name] if type(args[name]) is list else [args[name]]:
+            if number is not None and (number.dtype is not torch.float32 or number.numel() != 1):
+                raise RefusedError(f"{name} holds {sketch(number)}, where torch reads one float32")
+
+
+SIZES = {
+    **dict.fromkeys(
+        ("_foreach_add.List", "_foreach_mul.Tensor", "_foreach_neg", "_foreach_sqrt"),
+        sizes.from_numbers(_largest),
+    ),
+    # Torch broadcasts nothing into a tensor that it writes.
+    **dict.fromkeys(("_foreach_add_", "_foreach_mul_", "_foreach_sqrt_"), sizes.NONE),
+}
+GUARDS = dict.fromkeys(("_fused_adam_", "_fused_adamw_"), _in_step)

@@ -1,0 +1,22 @@
+"""Reductions, scans and distinct values."""
+
+from typing import Any
+
+from opwire_service.worker import sizes
+from opwire_service.worker.aten.families import Like, as_op
+from opwire_service.worker.families.quantiles import is_misread
+from opwire_service.worker.guards import Arguments
+
+
+def _with_lanes_in_memory(median: Any, args: Arguments) -> Any:
+    input = args["self"]
+    return median(**args | {"self": input.contiguous() if is_misread(input, args["dim"]) else input})
+
+
+LIKE: dict[str, Like] = {
+    "norm": ("linalg.vector_norm", as_op),
+    "_logcumsumexp": ("logcumsumexp", as_op),
+    **dict.fromkeys(("_unique", "_unique2", "unique_dim"), ("unique", as_op)),
+}
+SIZES = {"renorm": sizes.like("self")}
+KERNELS = dict.fromkeys(("median.dim", "nanmedian.dim"), _with_lanes_in_memory)
