@@ -109,7 +109,8 @@ def _on_cpu(value: Any, copies: dict[int, Any]) -> Any:
 
 def _copy_of(tensor: torch.Tensor, copies: dict[int, Any]) -> torch.Tensor:
     storage = tensor.untyped_storage()
-    if storage.nbytes() > _MAX_REPLAYED_BYTES or tensor._is_zerotensor() or not tensor.is_cpu:
+    is_lazy = tensor._is_zerotensor() or tensor.is_neg()
+    if storage.nbytes() > _MAX_REPLAYED_BYTES or is_lazy or not tensor.is_cpu:
         return tensor.detach().to("cpu", copy=True)
     if storage._cdata not in copies:
         copies[storage._cdata] = storage.clone()  # type: ignore[no-untyped-call]
