@@ -5,6 +5,7 @@ import math
 import socket
 import struct
 import threading
+import time
 from urllib.parse import urlsplit
 
 
@@ -16,6 +17,8 @@ class UnreliableProxy:
         self.url = f"{parts.scheme}://127.0.0.1:{self._listener.getsockname()[1]}"
         self.cuts = self.connections = 0
         self.is_down = False
+        # Bytes from its clients, and how long it dawdles over each 64 KiB or less of them.
+        self.bytes_up = self.pause_seconds = 0
         # Gives each new connection the bytes that it may carry up and down.
         self.allowance = lambda: (math.inf, math.inf)
         self._pairs = []
@@ -65,6 +68,10 @@ class UnreliableProxy:
     def _carry(self, pair, way, source, sink):
         with contextlib.suppress(OSError):
             while data := source.recv(1 << 16):
+                if way == 0:
+                    self.bytes_up += len(data)
+                    if self.pause_seconds:
+                        time.sleep(self.pause_seconds)
                 left = pair["left"][way]
                 pair["left"][way] -= len(data)
                 sink.sendall(data[: min(left, len(data))])

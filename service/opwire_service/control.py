@@ -108,6 +108,8 @@ class ServeStream(Request):
 
     session: str
     info: dict[str, Any]
+    # Of its token's uploads. None where the cache is off.
+    cache_folder: str | None
 
 
 AnyRequest = Survey | RunOp | RunJson | RunVjp | Put | Get | Delete | ListTensors | RunBatch | ServeStream

@@ -38,6 +38,9 @@ class Limits(BaseSettings):
     max_session_bytes: ByteSize = Field(
         default_factory=_half_the_memory, gt=0, description="Host memory that one worker may take."
     )
+    upload_cache_bytes: ByteSize = Field(
+        default=ByteSize(8 << 30), ge=0, description="Disk that each token's cached uploads may take."
+    )
     gpu_memory_share: float = Field(default=0.9, gt=0, le=1, description="Of a GPU, for one worker.")
     max_sessions: int = Field(default=64, gt=0, description="Sessions open at once.")
     max_queued_calls: int = Field(default=1024, ge=0, description="HTTP calls that wait for a worker.")
@@ -61,4 +64,5 @@ class Settings(BaseSettings):
     replica: str | None = Field(
         default=None, pattern=r"^[A-Za-z0-9-]{1,63}$", description="Starts each session's id, for a proxy."
     )
+    upload_cache_dir: Path | None = Field(default=None, description="Keeps cached uploads across restarts.")
     limits: Limits = Field(default_factory=Limits)

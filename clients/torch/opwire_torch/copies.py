@@ -3,49 +3,87 @@
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 import torch
+from msgspec.structs import replace
 
 from opwire_torch import connection
 from opwire_torch.calls import Overload, check_placement
-from opwire_torch.storages import allocation_of, is_ours, view_of, wire_dtype
-from opwire_torch.uploads import upload
+from opwire_torch.connection import Connection
+from opwire_torch.storages import TORCH_DTYPES, allocation_of, is_ours, view_of, wire_dtype
+from opwire_torch.uploads import is_plain, memory_of, memory_order, upload
 
 _aten = torch.ops.aten
 _copy_on_server = Overload("copy_", _aten.copy_.default)
 _convert_on_server = Overload("_to_copy", _aten._to_copy.default)
+_WIDEST: dict[type, torch.dtype] = {float: torch.float64, complex: torch.complex128}
 
 
-def _download(tensor: torch.Tensor) -> torch.Tensor:
-    """Its values in row-major order, in memory that torch does not own."""
-    allocation = allocation_of(tensor)
+def _download_into(target: torch.Tensor, source: torch.Tensor) -> torch.Tensor:
+    """The target is a plain CPU tensor of the source's dtype and shape. The socket writes straight to it."""
+    allocation = allocation_of(source)
     assert allocation is not None
-    _, _, data = allocation.connection.executor.read_view(view_of(tensor, allocation.handle))
-    if not tensor.numel():
-        return torch.empty(tensor.shape, dtype=tensor.dtype, device="cpu")
-    values = np.frombuffer(data if isinstance(data, memoryview) else bytearray(data), np.uint8)
-    return torch.from_numpy(values).view(tensor.dtype).view(tensor.shape)
+    if source.numel():
+        view = view_of(source, allocation.handle)
+        if not target.is_contiguous():
+            order = memory_order(target)
+            shape, strides = (tuple(sizes[dim] for dim in order) for sizes in (view.shape, view.strides))
+            view = replace(view, shape=shape, strides=strides)
+        allocation.connection.executor.read_view(view, memory_of(target))
+    return target
+
+
+def _download(target: torch.Tensor, source: torch.Tensor) -> torch.Tensor:
+    distinct = _unexpanded(source)
+    is_alike = target.dtype is source.dtype and target.shape == source.shape == distinct.shape
+    if is_alike and target.is_cpu and is_plain(target):
+        return _download_into(target, source)
+    fetched = _download_into(torch.empty_like(distinct, device="cpu"), distinct)
+    return target.copy_(fetched.expand(source.shape))
+
+
+def _unexpanded(tensor: torch.Tensor) -> torch.Tensor:
+    if 0 not in (strides := tensor.stride()):
+        return tensor
+    shape = [size if step else min(size, 1) for size, step in zip(tensor.shape, strides, strict=True)]
+    return tensor.as_strided(shape, strides)
 
 
 def _item(tensor: torch.Tensor) -> Any:
     if not tensor.numel():
         raise RuntimeError("a Tensor with 0 elements cannot be converted to Scalar")
-    return _download(tensor.as_strided((), ())).item()
+    first = tensor.as_strided((), ()) if tensor.ndim else tensor
+    return _download_into(torch.empty((), dtype=tensor.dtype, device="cpu"), first).item()
+
+
+def _as_tensor(source: Any) -> torch.Tensor:
+    """Torch hands a kernel the number itself, where it had wrapped one in a tensor."""
+    if isinstance(source, torch.Tensor):
+        return source
+    return torch.tensor(source, dtype=_WIDEST.get(type(source)), device="cpu")
+
+
+def _dtype_on_the_wire(source: torch.dtype, target: torch.dtype) -> torch.dtype:
+    return source if source.itemsize < target.itemsize and source in TORCH_DTYPES.values() else target
 
 
 def _copy(target: torch.Tensor, source: Any, non_blocking: bool = False) -> torch.Tensor:
-    if not isinstance(source, torch.Tensor):
-        source = torch.tensor(source, dtype=target.dtype, device="cpu")
-    into = allocation_of(target)
+    source, into = _as_tensor(source), allocation_of(target)
     if into is None:
-        return target.copy_(_download(source))
+        return _download(target, source)
     if allocation_of(source) is None:
-        source = upload(source.cpu(), into.connection)
-        if _fills_its_storage_as(target, source) and (uploaded := allocation_of(source)):
-            into.take_over(uploaded)
+        dtype = _dtype_on_the_wire(source.dtype, target.dtype)
+        uploaded = _upload(_unexpanded(source).to("cpu", dtype), into.connection, target, source)
+        is_all = uploaded.shape == source.shape and _fills_its_storage_as(target, uploaded)
+        if is_all and (fresh := allocation_of(uploaded)):
+            into.take_over(fresh)
             return target
+        source = uploaded.expand(source.shape)
     _copy_on_server(target, source)
     return target
+
+
+def _upload(values: torch.Tensor, server: Connection, *given: torch.Tensor) -> torch.Tensor:
+    return upload(values, server, is_weight=any(isinstance(it, torch.nn.Parameter) for it in given))
 
 
 def _fills_its_storage_as(target: torch.Tensor, dense: torch.Tensor) -> bool:
@@ -56,18 +94,26 @@ def _fills_its_storage_as(target: torch.Tensor, dense: torch.Tensor) -> bool:
     return is_alike and is_whole and not is_lazy
 
 
-def _to_copy(source: torch.Tensor, device: torch.device | None = None, **options: Any) -> torch.Tensor:
+def _to_copy(source: Any, device: torch.device | None = None, **options: Any) -> torch.Tensor:
+    source = _as_tensor(source)
     dtype, memory_format = options.get("dtype") or source.dtype, options.get("memory_format")
     memory_format = memory_format or torch.preserve_format
     if device is not None and not is_ours(device):
-        copy = torch.empty_like(source, dtype=dtype, device="meta", memory_format=memory_format)
-        return torch.empty_like(copy, device=device).copy_(_download(source))
+        check_placement("layout", options.get("layout"))
+        return _download(
+            torch.empty_like(source, dtype=dtype, device=device, memory_format=memory_format), source
+        )
     for name, value in options.items():
         check_placement(name, value)
     wire_dtype(dtype)
     if allocation_of(source) is None:
-        source = upload(source.cpu(), connection.current())
-        if dtype is source.dtype and memory_format is torch.preserve_format:
+        narrow = _dtype_on_the_wire(source.dtype, dtype)
+        laid_out = source.to("cpu", narrow)
+        if memory_format is not torch.preserve_format:
+            # `to` may leave the strides of dimensions of size 1 as they are.
+            laid_out = _aten._to_copy(laid_out, memory_format=memory_format)
+        source, memory_format = _upload(laid_out, connection.current(), source), torch.preserve_format
+        if narrow is dtype:
             return source
     converted: torch.Tensor = _convert_on_server(source, dtype=dtype, memory_format=memory_format)
     return converted

@@ -1,33 +1,106 @@
-"""Copies CPU tensors to the server."""
+"""Copies CPU tensors to the server, but for those that its cache already has."""
 
 import ctypes
+import hashlib
+import weakref
 
 import torch
 
-from opwire.wire import messages
-from opwire.wire.messages import Meta
+from opwire.remote.callers import calling_line
+from opwire.remote.executor import Executor
+from opwire.wire.messages import LISTED_DIGEST_BYTES, Meta
 from opwire_torch.connection import Connection
-from opwire_torch.storages import Allocation, layout_of, new_tensor, span_of
+from opwire_torch.progress import Progress
+from opwire_torch.storages import Allocation, layout_of, new_tensor
+
+_LARGE_BYTES = 64 << 10
+# A line that has sent new data this often, with computing in between, is taken for a training loop's.
+_TURNS_OF_A_LOOP = 2
+# Each time that the cache lacks what it should have costs a round trip, and data sent twice.
+_MOST_SETBACKS = 16
 
 
-def upload(tensor: torch.Tensor, server: Connection, *, to_host: bool = False) -> torch.Tensor:
+def upload(
+    tensor: torch.Tensor, server: Connection, *, to_host: bool = False, is_weight: bool = False
+) -> torch.Tensor:
     """With its strides, unless they leave gaps or overlap. `to_host` keeps it off the server's GPU."""
-    dense = tensor.detach().resolve_conj().resolve_neg()
-    if not dense.is_contiguous():
-        laid_out = torch.empty_like(dense, device="meta")
-        dense = dense if laid_out.stride() == dense.stride() else dense.clone()
-    layout = layout_of(dense)
-    count = span_of(layout.shape, layout.strides)
-    # Not through `numpy()`, after which the user's storage could never grow.
-    data = memoryview((ctypes.c_char * dense.nbytes).from_address(dense.data_ptr())).cast("B")
-    executor = server.executor
-    meta = Meta(layout.dtype, (count,), (1,), "cpu" if to_host else executor.hello.device)
+    dense = tensor if is_plain(tensor) else tensor.detach().clone()
+    layout, data, executor = layout_of(dense), memory_of(dense), server.executor
+    meta = Meta(layout.dtype, (dense.numel(),), (1,), "cpu" if to_host else executor.hello.device)
+    # Made first, so that it is freed if the upload is interrupted.
     allocation = Allocation(server, executor.new_handle(), len(data))
-    inline = bytes(data) if len(data) <= messages.PIECE_BYTES else None
-    with executor.lock:
-        command = messages.Upload(*executor.queue.trace(), allocation.handle, meta, len(data), inline)
-        if inline is None:
-            executor.queue.put_bulk(command, data)
-        else:
-            executor.queue.put(command)
+    if len(data) < _LARGE_BYTES:
+        executor.put_upload(allocation.handle, meta, data)
+    else:
+        large = _large_uploads.get(server) or _large_uploads.setdefault(server, _LargeUploads(executor))
+        large.put(allocation.handle, meta, data, is_weight)
     return new_tensor(allocation, layout)
+
+
+def is_plain(tensor: torch.Tensor) -> bool:
+    """Whether its values, in some order, are one stretch of memory. A zero tensor has no memory."""
+    if tensor.is_conj() or tensor.is_neg() or not tensor.data_ptr():
+        return False
+    return tensor.is_contiguous() or tensor.permute(memory_order(tensor)).is_contiguous()
+
+
+def memory_order(tensor: torch.Tensor) -> list[int]:
+    """Its dimensions, the outermost first."""
+    return sorted(range(tensor.ndim), key=tensor.stride, reverse=True)
+
+
+def memory_of(plain: torch.Tensor) -> memoryview:
+    """Not through `numpy()`, after which the user's storage could never grow."""
+    if not plain.numel():
+        return memoryview(b"")
+    memory = (ctypes.c_char * plain.nbytes).from_address(plain.data_ptr())
+    memory.__dict__["owner"] = plain
+    return memoryview(memory).cast("B")
+
+
+class _LargeUploads:
+    """Tells one session's weights from its batches. Only weights are hashed, cached and shown as progress."""
+
+    def __init__(self, executor: Executor) -> None:
+        self._executor = executor
+        self._room: int = executor.hello.info["limits"]["upload_cache_bytes"]
+        self._has_cache = self._room > 0
+        # What the cache is believed to hold. A wrong belief costs only time.
+        self._cached: set[bytes] | None = None
+        # What this session has put there or taken, and so will not evict. `_room` is what that leaves.
+        self._used: set[bytes] = set()
+        # For each line of the program, the counts of computations at which it sent new data.
+        self._turns: dict[tuple[str, int], set[int]] = {}
+        self._progress, self._progress_turn = Progress(), -1
+
+    def put(self, handle: int, meta: Meta, data: memoryview, is_weight: bool) -> None:
+        executor, turn = self._executor, self._executor.computations
+        turns = set() if is_weight else self._turns.setdefault(calling_line(), set())
+        earlier_turns = len(turns - {turn})
+        if earlier_turns >= _TURNS_OF_A_LOOP:
+            executor.put_upload(handle, meta, data)
+            return
+        if turn != self._progress_turn or self._progress.is_over():
+            self._progress, self._progress_turn = Progress(), turn
+        progress = self._progress
+        show = progress.add if not earlier_turns else lambda sent, found=0: None
+        with progress:
+            keep = self._has_cache and executor.link.setbacks < _MOST_SETBACKS
+            digest = self._digest_if_cached(data) if keep else None
+            if digest is None:
+                turns.add(turn)
+            executor.put_upload(handle, meta, data, keep=keep, digest=digest, on_progress=show)
+
+    def _digest_if_cached(self, data: memoryview) -> bytes | None:
+        if self._cached is None:
+            self._cached = set(self._executor.list_cache())
+        digest = hashlib.sha256(data).digest()
+        listed = digest[:LISTED_DIGEST_BYTES]
+        is_cached = listed in self._cached or listed in self._used
+        if listed not in self._used and len(data) <= self._room:
+            self._used.add(listed)
+            self._room -= len(data)
+        return digest if is_cached else None
+
+
+_large_uploads: weakref.WeakKeyDictionary[Connection, _LargeUploads] = weakref.WeakKeyDictionary()

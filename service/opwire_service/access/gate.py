@@ -13,11 +13,15 @@ from opwire_service.api.problems import Kind, Problem
 
 # For probes, which hold no token and call a container by whatever address it has.
 OPEN_PATHS = ("/healthz", "/readyz")
+_KEY_WITHOUT_TOKENS = "0" * 32
 
 
 @dataclass(frozen=True)
 class Gate:
-    """Leaves the token's name in `request.state.caller`; None where the server has no tokens."""
+    """Leaves the token's name in `request.state.caller`; None where the server has no tokens.
+
+    A WebSocket's `state.caller_key` stands for the name and the secret together, and may name a folder.
+    """
 
     app: ASGIApp
     tokens: Tokens | None
@@ -37,7 +41,7 @@ class Gate:
     async def _turn_away(self, scope: Scope, receive: Receive) -> Response | None:
         headers: dict[bytes, bytes] = dict(scope["headers"])
         state = scope.setdefault("state", {})
-        state["caller"] = None
+        state["caller"], state["caller_key"] = None, _KEY_WITHOUT_TOKENS
         is_probe = scope["path"] in OPEN_PATHS and scope.get("method") in ("GET", "HEAD")
         if is_probe and self.tokens is not None:
             return None
@@ -49,6 +53,9 @@ class Gate:
             return await signin.answer(Request(scope, receive), self.tokens)
         state["caller"] = _caller(headers, self.tokens)
         if state["caller"] is not None:
+            state["caller_key"] = (
+                self.tokens.key_of(state["caller"]) if scope["type"] == "websocket" else None
+            )
             return None
         if scope.get("method") == "GET" and b"text/html" in headers.get(b"accept", b""):
             return signin.page(Request(scope))

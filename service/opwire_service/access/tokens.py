@@ -39,6 +39,10 @@ class Tokens:
                 found = name
         return found
 
+    def key_of(self, name: str) -> str:
+        """It changes with the secret, so that a name's next holder inherits nothing."""
+        return hmac.new(self._digests[name], f"opwire caller {name}".encode(), "sha256").hexdigest()[:32]
+
     def cookie_for(self, name: str) -> str:
         """Signed with the token, so it holds no secret, works on every replica, and ends with the token."""
         expiry = str(int(time.time()) + COOKIE_SECONDS)

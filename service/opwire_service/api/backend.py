@@ -6,11 +6,13 @@ import gc
 import math
 import time
 from collections.abc import AsyncIterator
+from pathlib import Path
 from typing import Any, Self
 
 import msgspec
 
 from opwire_service import control
+from opwire_service.api.cache_folder import lasting_folder, temporary_folder
 from opwire_service.api.fleet import Fleet
 from opwire_service.api.pool import Pool
 from opwire_service.api.problems import Problem
@@ -38,6 +40,8 @@ class Backend:
         self.sessions = Sessions(self._fleet, self.limits, settings.replica)
         self.metrics = Metrics(self._fleet, self.pool)
         self._drained_by = -math.inf
+        chosen = settings.upload_cache_dir if self.limits.upload_cache_bytes else None
+        self._cache: Path | None = chosen and lasting_folder(chosen)
 
     @classmethod
     async def discover(cls, settings: Settings) -> Self:
@@ -53,6 +57,9 @@ class Backend:
         except Problem as problem:
             raise StartupError(problem.detail) from None
 
+    def cache_folder_of(self, caller_key: str) -> str | None:
+        return None if self._cache is None else str(self._cache / caller_key)
+
     def note_stopping(self) -> None:
         """HTTP calls drain first, and streams have what is left of the same time."""
         self._drained_by = time.monotonic() + self.limits.drain_seconds
@@ -60,7 +67,12 @@ class Backend:
     @contextlib.asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         watching = asyncio.create_task(self.sessions.watch())
+        folders = contextlib.ExitStack()
         try:
+            if self._cache is None and self.limits.upload_cache_bytes:
+                self._cache = folders.enter_context(temporary_folder())
+            if self._cache is None:
+                self.info["limits"]["upload_cache_bytes"] = 0
             await self.pool.start()
             self._fleet.warm_up()
             # Else each full collection, which a body of many lists sets off, walks every route and model.
@@ -70,4 +82,5 @@ class Backend:
         finally:
             watching.cancel()
             self.pool.stop()
-            await self._fleet.stop()
+            with folders:
+                await self._fleet.stop()

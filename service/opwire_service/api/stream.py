@@ -96,7 +96,8 @@ def add_stream_routes(app: FastAPI, backend: Backend) -> None:
                 raise Problem(Kind.PROTOCOL_MISMATCH, messages.mismatch(messages.PROTOCOL, theirs[:20]))
             device = websocket.query_params.get("device")
             session = await backend.sessions.open(websocket.state.caller, device, streamed=True)
-            asked = control.ServeStream(session.id, backend.info)
+            cache_folder = backend.cache_folder_of(websocket.state.caller_key)
+            asked = control.ServeStream(session.id, backend.info, cache_folder)
             await session.worker.ask(asked, backend.limits.call_timeout_seconds)
         except Problem as problem:
             await websocket.send_denial_response(problem.response())

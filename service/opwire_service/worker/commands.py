@@ -25,6 +25,7 @@ from opwire_service.worker.outcomes import outcome_of, outputs_of, require_agree
 from opwire_service.worker.repeats import Learnt, repeater_for
 from opwire_service.worker.runner import NeverMadeError, Runner
 from opwire_service.worker.templates import Template, recaller_for
+from opwire_service.worker.upload_cache import UploadCache
 
 # Beyond this many, unreported failures and warnings add nothing that the first ones did not say.
 _MAX_UNREPORTED = 100
@@ -35,8 +36,9 @@ class PoisonedError(Exception):
 
 
 class Commands:
-    def __init__(self, runner: Runner, pulse: Pulse) -> None:
+    def __init__(self, runner: Runner, pulse: Pulse, cache: UploadCache | None = None) -> None:
         self._runner = runner
+        self._cache = cache
         self._counters = pulse.counters
         self._ops = {name: (place, op) for place, (name, op) in enumerate(stream_ops().items(), 1)}
         self._aten = AtenCalls(runner)
@@ -160,7 +162,10 @@ class Commands:
         self._set_grad_enabled(True)
         match command:
             case messages.Upload():
-                runner.held[command.result] = payloads.upload(runner, command, source, self._counters)
+                uploaded = payloads.upload(runner, command, source, self._counters, self._cache)
+                runner.held[command.result] = uploaded
+            case messages.ListCache():
+                return self._cache.listing() if self._cache else []
             case messages.Step():
                 optimizers.step(runner, command)
             case messages.AddParamGroup():

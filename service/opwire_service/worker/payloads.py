@@ -1,5 +1,7 @@
 """Tensor data on a stream: uploads on their way in, and reads on their way out."""
 
+import contextlib
+
 import torch
 
 from opwire.wire import messages
@@ -12,10 +14,11 @@ from opwire_service.pulse import COMPUTING
 from opwire_service.worker import limits, tensors, transfers
 from opwire_service.worker.aten.views import tensor_of
 from opwire_service.worker.runner import Runner
+from opwire_service.worker.upload_cache import MissError, UploadCache
 
 
 class StreamError(Exception):
-    """Carries a fault of the connection past the handler for those of a command."""
+    """Carries a fault of the connection, or a miss of the cache, past the handler for those of a command."""
 
 
 def read(runner: Runner, handles: list[int | messages.View]) -> tuple[list[messages.Payload], list[Bytes]]:
@@ -36,9 +39,17 @@ def read(runner: Runner, handles: list[int | messages.View]) -> tuple[list[messa
 
 
 def upload(
-    runner: Runner, command: messages.Upload, stream: WebSocket | None, counters: memoryview
+    runner: Runner,
+    command: messages.Upload,
+    stream: WebSocket | None,
+    counters: memoryview,
+    cache: UploadCache | None,
 ) -> torch.Tensor:
-    meta, inline, unread = command.meta, command.data, command.size
+    if command.digest is not None:
+        if stream is None or cache is None:
+            raise StreamError(WireError("an upload by its digest needs a cache, and a batch of its own"))
+        return _from_cache(runner, command, command.digest, cache)
+    inline, unread = command.data, command.size
 
     def take(destination: memoryview) -> None:
         nonlocal unread
@@ -48,25 +59,49 @@ def upload(
             _receive(stream, destination, counters)
         unread -= len(destination)
 
-    def take_checked(destination: memoryview) -> None:
-        take(destination)
-        if dtype is bool_:
-            check_bools(destination)
-
     try:
-        dtype, device = as_dtype(meta.dtype), runner.place(meta.device)
-        limits.check_upload(meta.shape, command.size * (device.type == "cpu"), runner.config)
-        check_shape(meta.shape)
-        check_layout(meta.shape, meta.strides, command.offset, command.size // dtype.itemsize)
-        buffer = transfers.receive(command.size, device, take_checked)
-        tensor = tensors.lay_out(buffer, dtype, meta.shape, meta.strides, command.offset)
-        return tensor.requires_grad_() if meta.requires_grad else tensor
+        if cache is None or not command.keep:
+            return _filled(runner, command, contextlib.nullcontext(take))
+        return _filled(runner, command, cache.keeping(command.size, take))
     except StreamError:
         raise
     except Exception:
         while inline is None and unread > 0:  # the stream must stay in step
             take(memoryview(bytearray(min(unread, PIECE_BYTES))))
         raise
+
+
+def _from_cache(runner: Runner, command: messages.Upload, digest: bytes, cache: UploadCache) -> torch.Tensor:
+    try:
+        return _filled(runner, command, cache.fetching(digest, command.size))
+    except Exception:
+        # A spoilt file may be behind any error. One that is the upload's own comes again with its data.
+        raise StreamError(MissError()) from None
+
+
+def _filled(
+    runner: Runner, command: messages.Upload, opening: contextlib.AbstractContextManager[transfers.Source]
+) -> torch.Tensor:
+    meta = command.meta
+    dtype, device = as_dtype(meta.dtype), runner.place(meta.device)
+    limits.check_upload(meta.shape, command.size * (device.type == "cpu"), runner.config)
+    check_shape(meta.shape)
+    check_layout(meta.shape, meta.strides, command.offset, command.size // dtype.itemsize)
+
+    def take_checked(destination: memoryview) -> None:
+        take(destination)
+        if dtype is bool_:
+            check_bools(destination)
+
+    with opening as take:
+        buffer = transfers.receive(command.size, device, take_checked)
+    tensor = tensors.lay_out(buffer, dtype, meta.shape, meta.strides, command.offset)
+    return tensor.requires_grad_() if meta.requires_grad else tensor
+
+
+def skip(stream: WebSocket, size: int) -> None:
+    for start in range(0, size, PIECE_BYTES):
+        stream.receive_pieces(memoryview(bytearray(min(size - start, PIECE_BYTES))))
 
 
 def _receive(stream: WebSocket | None, destination: memoryview, counters: memoryview) -> None:

@@ -4,6 +4,7 @@ import contextlib
 import queue
 import socket
 import threading
+from pathlib import Path
 from typing import NoReturn
 
 import msgspec
@@ -16,9 +17,11 @@ from opwire.wire.messages import Wants
 from opwire.wire.websocket import ClosedError, WebSocket, tune
 from opwire_service.control import ServeStream
 from opwire_service.pulse import COMPUTING, CONNECTED, Pulse
+from opwire_service.worker import payloads
 from opwire_service.worker.commands import Commands, PoisonedError
 from opwire_service.worker.lifeline import SERVER_STOPPED, Lifeline
 from opwire_service.worker.runner import Runner
+from opwire_service.worker.upload_cache import MissError, UploadCache
 
 _batches = values.decoder(messages.Batch)
 _REPLY = Wants.REPLY
@@ -29,7 +32,9 @@ def serve_stream(
     control: socket.socket, runner: Runner, request: ServeStream, pulse: Pulse, lifeline: Lifeline
 ) -> NoReturn:
     connections = _Connections(control, pulse, lifeline)
-    delivery = _Delivery(Commands(runner, pulse), pulse, runner.config.limits.max_batch_ops)
+    most_bytes = request.info["limits"]["upload_cache_bytes"]
+    cache = UploadCache(Path(request.cache_folder), most_bytes) if request.cache_folder else None
+    delivery = _Delivery(Commands(runner, pulse, cache), pulse, runner.config.limits.max_batch_ops)
     hello = messages.Hello(
         messages.PROTOCOL, request.session, runner.config.device, request.info, list(catalogue())
     )
@@ -99,7 +104,10 @@ class _Delivery:
             batch: messages.Batch = _batches.decode(stream.receive())
             if batch.number == self.next_batch:
                 self._counters[COMPUTING] = 1
-                self._run(batch, stream)
+                try:
+                    self._run(batch, stream)
+                except MissError:
+                    self._run_with_its_data(stream)
                 self._counters[COMPUTING] = 0
                 self.next_batch += 1
             elif not (batch.number == self.next_batch - 1 and batch.wants is _REPLY and self._last_reply):
@@ -111,6 +119,20 @@ class _Delivery:
                     stream.send_pieces(buffer)
             elif batch.wants is Wants.RECEIPT:
                 stream.send(values.encode(messages.Receipt(batch.number)))
+
+    def _run_with_its_data(self, stream: WebSocket) -> None:
+        """The client has gone on meanwhile. It sends all of that again, after the upload that was missed."""
+        self._counters[COMPUTING] = 0
+        stream.send(values.encode(messages.Missed(self.next_batch)))
+        while (batch := _batches.decode(stream.receive())).number != self.next_batch:
+            for command in batch.commands:
+                if type(command) is messages.Upload and command.data is None and command.digest is None:
+                    payloads.skip(stream, command.size)
+        self._counters[COMPUTING] = 1
+        try:
+            self._run(batch, stream)
+        except MissError:
+            raise WireError(f"batch {batch.number} came again without its data") from None
 
     def _run(self, batch: messages.Batch, stream: WebSocket) -> None:
         """Only an upload that is alone in its batch reads the stream, so a drop leaves no batch half run."""

@@ -15,7 +15,7 @@ from opwire.remote import arguments, grad_mode, graph
 from opwire.remote.address import Address
 from opwire.remote.callers import calling_line
 from opwire.remote.kinds import Kind, Kinds, obvious_kind, repeats
-from opwire.remote.link import Link
+from opwire.remote.link import Link, OnProgress
 from opwire.remote.queue import OpQueue, Payload
 from opwire.remote.results import named_tuple
 from opwire.remote.shortcuts import lone_output, shortcut_for
@@ -23,7 +23,7 @@ from opwire.remote.state import TensorState
 from opwire.remote.templates import Keys, Template
 from opwire.remote.tensor import Tensor
 from opwire.wire import messages, values
-from opwire.wire.arrays import Array
+from opwire.wire.arrays import Array, Bytes
 from opwire.wire.dtypes import DType, float32
 from opwire.wire.errors import SessionLostError
 from opwire.wire.messages import Meta, Outcome
@@ -33,6 +33,8 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 _CLOSED = "the session is closed, and its tensors are gone"
+# What loading a model runs between its uploads.
+_ONLY_MOVE = frozenset({"zeros", "copy_", "_to_copy", "clone"})
 
 
 class Executor:
@@ -48,6 +50,8 @@ class Executor:
         self.default_dtype: DType = float32
         self.lock = threading.Lock()
         self.next_handle = 0
+        # The device's reads, and its ops that do more than move values.
+        self.computations = 0
         self._kinds = Kinds()
         self.shortcuts, self.templates = self._kinds.shortcuts, self._kinds.templates
         # Tensors whose metadata or gradient is taken on trust until the next reply: a call may fail half way.
@@ -107,6 +111,7 @@ class Executor:
         """Gives the first of its results' handles."""
         with self.lock:
             self._catch_up()
+            self.computations += op not in _ONLY_MOVE
             first = self._take_handles(len(layouts))
             self.queue.put(messages.Aten(*self.queue.trace(), first, op, args, layouts))
         return first
@@ -119,6 +124,7 @@ class Executor:
             return adopt(self._take_handles(len(told)), told)
 
         def ask() -> T:
+            self.computations += op not in _ONLY_MOVE
             results = self._ask_then(
                 messages.Aten(*self.queue.trace(), self.next_handle, op, args, None), finish
             )
@@ -127,8 +133,23 @@ class Executor:
 
         return self._exclusively(ask)
 
-    def read_view(self, view: messages.View) -> Payload:
-        return self._exclusively(self.queue.read, [view], calling_line())[0]
+    def read_view(self, view: messages.View, destination: memoryview) -> None:
+        """Fills it with the values in row-major order. Nothing is written to it once this has ended."""
+
+        def read() -> None:
+            self.computations += 1
+            try:
+                self.link.landing = destination
+                ((_, _, data),) = self.queue.read([view], calling_line())
+            finally:
+                self.link.landing = None
+            if data is not destination:
+                destination[:] = data
+
+        self._exclusively(read)
+
+    def list_cache(self) -> list[bytes]:
+        return self._exclusively(self.queue.ask, messages.ListCache(), list[bytes])
 
     def ask(self, command: messages.AnyCommand, answer_type: type[T] | Any = Any) -> T:
         """A read: the place where the failure of a queued command comes to light."""
@@ -151,18 +172,27 @@ class Executor:
 
     def upload(self, array: Array, *, requires_grad: bool = False) -> Tensor:
         meta = Meta(array.dtype.name, array.shape, array.strides, self.hello.device, requires_grad)
-        size = len(array.buffer)
-        inline = bytes(array.buffer) if size <= messages.PIECE_BYTES else None
+        # Made first, so that it is freed if the upload is interrupted.
+        tensor = Tensor._held_by(self, self.new_handle(), meta)
+        self.put_upload(tensor._id, meta, array.buffer, array.offset)
+        return tensor
+
+    def put_upload(
+        self,
+        handle: int,
+        meta: Meta,
+        data: Bytes,
+        offset: int = 0,
+        *,
+        keep: bool = False,
+        digest: bytes | None = None,
+        on_progress: OnProgress | None = None,
+    ) -> None:
+        """`keep` offers it to the server's cache. `digest` is its SHA-256, if it should be there already."""
         with self.lock:
             self._catch_up()
-            # Made first, so that it is freed if the upload is interrupted.
-            tensor = Tensor._held_by(self, self._take_handles(1), meta)
-            upload = messages.Upload(*self.queue.trace(), tensor._id, meta, size, inline, array.offset)
-            if inline is None:
-                self.queue.put_bulk(upload, array.buffer)
-            else:
-                self.queue.put(upload)
-        return tensor
+            upload = messages.Upload(*self.queue.trace(), handle, meta, len(data), None, offset, keep)
+            self.queue.put_upload(upload, data, digest, on_progress)
 
     def set_default_dtype(self, dtype: DType) -> None:
         def switch(_: object) -> None:

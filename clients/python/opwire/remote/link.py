@@ -30,9 +30,12 @@ _MAX_FRUITLESS_CONNECTIONS = 50
 _TENDING_SECONDS = 1
 # Proxies and NATs drop a silent connection after a minute or so.
 _PING_SECONDS = 20
-_answers = values.decoder(messages.Reply | messages.Receipt)
+_Heard = messages.Reply | messages.Receipt | messages.Missed
+_answers = values.decoder(_Heard)
 
 Answer = tuple[messages.Reply, list[memoryview]]
+# Takes more bytes sent, and more that the server's cache has spared; those are negative if it then had not.
+OnProgress = Callable[[int, int], None]
 
 
 # A batch's message and bulk data, and the size of this batch and all before it.
@@ -49,7 +52,14 @@ class Link:
         self.timeout: float | None = None
         # The batch whose reply has not been taken. It stays set if Ctrl-C interrupts the wait.
         self.owed: int | None = None
+        # Where a reply's bulk data is to go, if it has just this size.
+        self.landing: memoryview | None = None
+        self.on_progress: OnProgress | None = None
+        # How often the server's cache has lacked an upload that went without its data.
+        self.setbacks = 0
         self._address = address
+        # By a batch's number, what goes in place of its message and data.
+        self._stand_ins: dict[int, bytes] = {}
         self._unconfirmed: dict[int, _Sealed] = {}
         self._sealed = self._written = self._confirmed = 0
         self._sealed_bytes = self._confirmed_bytes = 0
@@ -91,19 +101,26 @@ class Link:
             if self._stream is not None:
                 self._stream.socket.settimeout(seconds)
 
-    def send(self, commands: list[Any], bulk: Bytes | None = None) -> None:
-        """Takes the commands out of the list. The caller may change `bulk` once this returns."""
-        if bulk is None or len(bulk) <= _WINDOW_BYTES // 2:
-            self._seal(commands, self._next_wants(len(bulk or b"")), None if bulk is None else bytes(bulk))
-            self._work_until(self._has_room)
-            return
-        # A copy would cost more than the wait.
-        number = self._sealed
-        self._seal(commands, _RECEIPT, bulk)
+    def send(self, commands: list[Any]) -> None:
+        """Takes the commands out of the list."""
+        self._seal(commands, self._next_wants(0), None)
+        self._work_until(self._has_room)
+
+    def send_upload(self, upload: messages.Upload, bulk: Bytes, digest: bytes | None) -> None:
+        """The caller may change `bulk` once this returns. With a digest, it goes only if it is asked for."""
+        # For a large one, a copy would cost more than the wait.
+        number, is_copied = self._sealed, len(bulk) <= _WINDOW_BYTES // 2
+        wants = self._next_wants(len(bulk)) if is_copied else _RECEIPT
         try:
-            self._work_until(lambda: self._confirmed > number)
+            self._seal([upload], wants, bytes(bulk) if is_copied else bulk)
+            if digest is not None:
+                stand_in = msgspec.structs.replace(upload, digest=digest)
+                self._stand_ins[number] = values.encode((number, [stand_in], wants))
+                self._tell(0, len(bulk))
+            self._work_until(self._has_room if is_copied else lambda: self._confirmed > number)
         finally:
-            if number in self._unconfirmed:  # interrupted: nobody gets the tensor, so it need not go again
+            # If interrupted, nobody gets the tensor, so it need not go again.
+            if not is_copied and number in self._unconfirmed:
                 empty = values.encode((number, [], _RECEIPT))
                 self._unconfirmed[number] = empty, None, self._sealed_bytes
 
@@ -195,19 +212,48 @@ class Link:
             self._written, self._is_greeted = self._confirmed, True
         while self._written < self._sealed:
             message, bulk, _ = self._unconfirmed[self._written]
-            stream.send(message)
-            if bulk is not None:
-                stream.send_pieces(bulk)
+            if bulk is None:
+                stream.send(message)
+            elif self._written in self._stand_ins:
+                stream.send(self._stand_ins[self._written])
+            else:
+                stream.send(message)
+                stream.send_pieces(bulk, self._tell)
             self._written += 1
 
+    def _tell(self, sent: int, spared: int = 0) -> None:
+        if self.on_progress is not None:
+            self.on_progress(sent, spared)
+
     def _read(self, stream: WebSocket) -> None:
-        answer: messages.Reply | messages.Receipt = _answers.decode(stream.receive())
+        answer: _Heard = _answers.decode(stream.receive())
         if isinstance(answer, messages.Reply):
             if answer.number != self.owed:
                 raise WireError(f"a reply came for batch {answer.number}, which nobody waits on")
             sizes = answer.bulk_sizes
-            self._answer = answer, [_receive_buffer(stream, size) for size in sizes] if sizes else []
+            self._answer = answer, [self._receive_bulk(stream, size) for size in sizes] if sizes else []
+        elif isinstance(answer, messages.Missed):
+            self._send_again_with_data(stream, answer.number)
+            return
         self._confirm(answer.number + 1)
+
+    def _receive_bulk(self, stream: WebSocket, size: int) -> memoryview:
+        buffer = self.landing
+        if buffer is None or len(buffer) != size:
+            # NumPy's allocation is aligned for any dtype, and is not written to before the data is.
+            buffer = np.empty(size, np.uint8).data
+        stream.receive_pieces(buffer)
+        return buffer
+
+    def _send_again_with_data(self, stream: WebSocket, first: int) -> None:
+        """Every later upload too, since what befell one file has likely befallen the next."""
+        if first not in self._stand_ins:
+            raise WireError(f"the server asked for the data of batch {first}, which is not owed")
+        self._confirm(first)
+        self._tell(0, -sum(len(self._unconfirmed[number][1] or b"") for number in self._stand_ins))
+        self._stand_ins.clear()
+        self._written, self.setbacks = first, self.setbacks + 1
+        self._write(stream)
 
     def _confirm(self, count: int) -> None:
         if count > self._sealed:
@@ -215,6 +261,8 @@ class Link:
         while self._confirmed < count:
             number = self._confirmed
             self._confirmed_bytes = self._unconfirmed[number][2]
+            if number in self._stand_ins:
+                del self._stand_ins[number]
             self._confirmed, self._fruitless = number + 1, 0
             del self._unconfirmed[number]
 
@@ -328,10 +376,3 @@ class Link:
                     pass  # the next use tries too, and reports it
         finally:
             self._using.release()
-
-
-def _receive_buffer(stream: WebSocket, size: int) -> memoryview:
-    # NumPy's allocation is aligned for any dtype, and is not written to before the data is.
-    buffer = np.empty(size, np.uint8).data
-    stream.receive_pieces(buffer)
-    return buffer

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from opwire.remote.callers import caller_stacklevel, calling_line, is_ours
-from opwire.remote.link import Answer, Link
+from opwire.remote.link import Answer, Link, OnProgress
 from opwire.wire import messages, values
 from opwire.wire.arrays import Bytes
 from opwire.wire.errors import LimitError, SessionLostError, class_named
@@ -81,9 +81,21 @@ class OpQueue:
         self._queued_bytes += len(encoded)
         return msgspec.Raw(encoded)
 
-    def put_bulk(self, upload: messages.Upload, data: Bytes) -> None:
+    def put_upload(
+        self, upload: messages.Upload, data: Bytes, digest: bytes | None, on_progress: OnProgress | None
+    ) -> None:
+        if digest is None and len(data) <= messages.PIECE_BYTES:
+            upload.data = bytes(data)
+            self.put(upload)
+            if on_progress is not None:
+                on_progress(len(data), 0)
+            return
         self.flush()
-        self.link.send([upload], data)
+        try:
+            self.link.on_progress = on_progress
+            self.link.send_upload(upload, data, digest)
+        finally:
+            self.link.on_progress = None
 
     def flush(self) -> None:
         if self.commands:

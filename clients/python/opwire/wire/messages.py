@@ -18,6 +18,8 @@ MAX_MESSAGE_BYTES = 64 << 20
 MAX_KINDS = 1 << 14
 # And this many calls whole, but for their tensors.
 MAX_TEMPLATES = 1 << 12
+# Of each SHA-256 in a listing of the upload cache.
+LISTED_DIGEST_BYTES = 8
 # Torch's lazy bits, as a `View` holds them.
 CONJUGATED, NEGATED = 1, 2
 
@@ -148,6 +150,14 @@ class Upload(Traced):
     data: bytes | None
     # Of the first element, in elements.
     offset: int = 0
+    # Store the data in the token's cache, if there is room.
+    keep: bool = False
+    # No data comes: take what has this SHA-256 from the cache, or else answer `Missed`. Alone in its batch.
+    digest: bytes | None = None
+
+
+class ListCache(Command):
+    """Answers with the start of each digest in the token's upload cache."""
 
 
 class Seed(Traced):
@@ -217,6 +227,7 @@ AnyCommand = (
     | Aten
     | GeneratorState
     | Upload
+    | ListCache
     | Seed
     | AddParamGroup
     | Step
@@ -247,6 +258,12 @@ class Batch(Struct, array_like=True):
 
 class Receipt(Struct, array_like=True, tag=True):
     """This batch has run, and all before it."""
+
+    number: int
+
+
+class Missed(Struct, array_like=True, tag=True):
+    """This batch's upload is not in the cache. All that comes is skipped, until it comes with its data."""
 
     number: int
 

@@ -8,6 +8,7 @@ import contextlib
 import socket
 import struct
 import threading
+from collections.abc import Callable
 
 from websockets.frames import CloseCode, apply_mask  # type: ignore[attr-defined]
 
@@ -100,10 +101,12 @@ class WebSocket:
                 self.socket.sendall(header)
                 self.socket.sendall(message)
 
-    def send_pieces(self, data: Bytes) -> None:
+    def send_pieces(self, data: Bytes, on_sent: Callable[[int], None] | None = None) -> None:
         view = memoryview(data)
         for start in range(0, len(view), PIECE_BYTES):
-            self.send(view[start : start + PIECE_BYTES])
+            self.send(piece := view[start : start + PIECE_BYTES])
+            if on_sent is not None:
+                on_sent(len(piece))
 
     def receive(self) -> Bytes:
         if not self._unread:

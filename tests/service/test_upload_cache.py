@@ -1,0 +1,237 @@
+"""The upload cache's files: their bound, their owners, and all that can befall them."""
+
+import hashlib
+import os
+import resource
+import stat
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+import opwire
+from opwire.wire.messages import LISTED_DIGEST_BYTES, Meta, View
+from opwire_service.api import cache_folder
+from opwire_service.serving import StartupError
+from opwire_service.worker import upload_cache
+from opwire_service.worker.upload_cache import UploadCache
+from servers import running_server, wait_until
+
+
+def digest_of(data):
+    return hashlib.sha256(data).digest()
+
+
+def store(cache, *contents):
+    for data in contents:
+
+        def source(destination, data=data):
+            destination[:] = data
+
+        with cache.keeping(len(data), source) as take:
+            take(memoryview(bytearray(len(data))))
+
+
+def fetch(cache, data):
+    with cache.fetching(digest_of(data), len(data)) as take:
+        take(memoryview(found := bytearray(len(data))))
+    return found
+
+
+def held(folder):
+    return sorted(file.read_bytes() for file in folder.iterdir())
+
+
+def test_a_session_never_evicts_its_own_and_evicts_nothing_in_vain(tmp_path):
+    store(UploadCache(tmp_path, 10), b"aaa", b"bbb")
+    cache = UploadCache(tmp_path, 10)
+    assert fetch(cache, b"aaa") == b"aaa"
+    store(cache, b"ccc", b"ddddd", b"e" * 11)
+    assert held(tmp_path) == [b"aaa", b"bbb", b"ccc"]
+    store(cache, b"ffff", b"g")
+    assert held(tmp_path) == [b"aaa", b"ccc", b"ffff"]
+
+
+def test_the_session_longest_ago_loses_its_last_upload_first(tmp_path, monkeypatch):
+    monkeypatch.setattr(upload_cache.time, "time_ns", iter(range(10**18, 2 * 10**18, 10**10)).__next__)
+    store(UploadCache(tmp_path, 4), b"a")
+    store(UploadCache(tmp_path, 4), b"b", b"c", b"d")
+    fetch(UploadCache(tmp_path, 4), b"a")
+    store(UploadCache(tmp_path, 4), b"e", b"f")
+    assert held(tmp_path) == [b"a", b"b", b"e", b"f"]
+
+
+def test_the_count_of_files_is_bounded_and_some_disk_is_spared(tmp_path, monkeypatch):
+    monkeypatch.setattr(upload_cache, "_MAX_FILES", 2)
+    store(UploadCache(tmp_path, 100), b"a", b"b", b"c")
+    assert held(tmp_path) == [b"a", b"b"]
+    nearly_full = upload_cache.shutil.disk_usage(tmp_path)._replace(total=1000, free=105)
+    monkeypatch.setattr(upload_cache.shutil, "disk_usage", lambda _: nearly_full)
+    store(UploadCache(tmp_path, 100), b"d" * 8)
+    assert held(tmp_path) == [b"a", b"b"]
+
+
+def test_a_write_under_way_counts_and_a_dead_workers_does_not(tmp_path):
+    (tmp_path / f"{'0' * 64}-9.part").write_bytes(b"left")
+    with UploadCache(tmp_path, 10).keeping(6, lambda _: None) as take:
+        other = UploadCache(tmp_path, 10)
+        store(other, b"bbbbb", b"cccc")
+        assert other.listing() == [digest_of(b"cccc")[:LISTED_DIGEST_BYTES]]
+        take(memoryview(bytearray(b"aaaaaa")))
+    assert held(tmp_path) == [b"aaaaaa", b"cccc"]
+
+
+def test_workers_at_once_keep_the_bound(tmp_path):
+    def work(_):
+        cache = UploadCache(tmp_path, 1000)
+        store(cache, os.urandom(300), os.urandom(200))
+        with cache._locked():
+            return sum(cache._sizes().values())
+
+    with ThreadPoolExecutor(4) as pool:
+        assert 500 < max(pool.map(work, range(100))) <= 1000
+    assert sum(map(len, held(tmp_path))) <= 1000
+
+
+def test_an_upload_that_breaks_off_leaves_nothing(tmp_path):
+    with pytest.raises(ConnectionError), UploadCache(tmp_path, 10).keeping(6, lambda _: None):
+        raise ConnectionError
+    assert held(tmp_path) == []
+
+
+def test_a_temporary_folder_goes_with_its_server_or_is_swept_by_the_next(tmp_path, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    monkeypatch.setattr(cache_folder.tempfile, "tempdir", None)
+    (tmp_path / f"{cache_folder._PREFIX}killed" / "token").mkdir(parents=True)
+    (tmp_path / "other").mkdir()
+    (tmp_path / "other" / "file").touch()
+    (link := tmp_path / f"{cache_folder._PREFIX}link").symlink_to("other")
+    with cache_folder.temporary_folder() as first, cache_folder.temporary_folder() as second:
+        assert set(tmp_path.iterdir()) == {first, second, link, tmp_path / "other"}
+        assert stat.S_IMODE(first.stat().st_mode) == 0o700
+    assert {path.name for path in tmp_path.rglob("*")} == {link.name, "other", "file"}
+
+
+def test_with_nowhere_to_write_there_is_no_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    monkeypatch.setattr(cache_folder.tempfile, "tempdir", str(tmp_path / "absent"))
+    with cache_folder.temporary_folder() as folder:
+        assert folder is None
+
+
+def test_a_lasting_folder_forgets_tokens_long_unused(tmp_path):
+    for name in ("a" * 32, "b" * 32, "notes"):
+        (tmp_path / "v1" / name).mkdir(parents=True)
+        os.utime(tmp_path / "v1" / name, (0, 0))
+    UploadCache(tmp_path / "v1" / ("a" * 32), 1).listing()
+    assert {path.name for path in cache_folder.lasting_folder(tmp_path).iterdir()} == {"a" * 32, "notes"}
+    (tmp_path / "file").touch()
+    with pytest.raises(StartupError, match=r"OPWIRE_UPLOAD_CACHE_DIR is .*file, where the server cannot"):
+        cache_folder.lasting_folder(tmp_path / "file")
+
+
+def upload(session, data, *, claim=None, dtype="uint8"):
+    """Gives whether the cache had what was claimed."""
+    executor, back = session._executor, bytearray(len(data))
+    handle, setbacks = executor.new_handle(), executor.link.setbacks
+    meta = Meta(dtype, (len(data),), (1,), "cpu")
+    executor.put_upload(handle, meta, data, keep=True, digest=digest_of(claim or data))
+    executor.read_view(View(handle, dtype, meta.shape, (1,), 0, 0), memoryview(back))
+    assert back == data
+    return executor.link.setbacks == setbacks
+
+
+def connect(server, secret):
+    return opwire.connect(server.url, token=secret * 20, default=False, timeout=120)
+
+
+@pytest.fixture(scope="module")
+def lab(tmp_path_factory):
+    home = tmp_path_factory.mktemp("lab")
+    (home / "tokens").write_text("".join(f"{name} {name * 20}\n" for name in "abcde"))
+    env = {"OPWIRE_UPLOAD_CACHE_DIR": str(home / "cache"), "OPWIRE_UPLOAD_CACHE_BYTES": "3MiB"}
+    with running_server("--device", "cpu", "--token-file", str(home / "tokens"), env=env) as server:
+        yield server, home
+
+
+def file_of(home, data):
+    (file,) = home.glob(f"cache/v1/*/{digest_of(data).hex()}-{len(data)}")
+    return file
+
+
+@pytest.mark.slow
+def test_a_token_neither_sees_nor_evicts_anothers_and_a_new_secret_starts_empty(lab):
+    (server, home), data = lab, os.urandom(2 << 20)
+    with connect(server, "a") as first, connect(server, "b") as second:
+        assert first.info["limits"]["upload_cache_bytes"] == 3 << 20
+        assert not upload(first, data)
+        assert stat.S_IMODE(file_of(home, data).parent.stat().st_mode) == 0o700
+        assert second._executor.list_cache() == []
+        assert not upload(second, os.urandom(2 << 20), claim=data)
+        assert upload(first, data)
+    (home / "tokens").write_text((home / "tokens").read_text().replace("a" * 20, "z" * 20))
+
+    def is_accepted():
+        try:
+            return connect(server, "z").close() is None
+        except opwire.ConnectError:
+            return False
+
+    wait_until(is_accepted)
+    with connect(server, "z") as heir:
+        assert heir._executor.list_cache() == []
+        assert not upload(heir, data)
+
+
+@pytest.mark.slow
+def test_a_wrong_claim_is_not_stored_and_a_spoilt_file_is_a_miss(lab):
+    (server, home), data, other = lab, b"\0\1" * 600_000, b"\1\0" * 600_000
+    with connect(server, "c") as session:
+        assert not upload(session, other, claim=data)
+        assert not upload(session, data)
+        for dtype in ("uint8", "bool"):
+            for spoilt in (data[:-1], b"", other, b"\7" + data[1:]):
+                file_of(home, data).write_bytes(spoilt)
+                assert not upload(session, data, dtype=dtype)
+                assert upload(session, data, dtype=dtype)
+        subprocess.run(["rm", "-r", file_of(home, data).parent], check=True)
+        assert not upload(session, data)
+        assert upload(session, data)
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="only Linux can limit another process")
+def test_a_write_that_fails_half_way_fails_no_upload(lab):
+    (server, home), data = lab, os.urandom(3 << 20)
+    session, worker = server.connect(token="d" * 20)
+    with session:
+        resource.prlimit(worker, resource.RLIMIT_FSIZE, (1_500_000, 1_500_000))
+        assert not upload(session, data)
+        assert session._executor.list_cache() == []
+    assert not list(home.glob("cache/v1/*/*.part"))
+
+
+@pytest.mark.slow
+def test_a_lasting_folder_serves_another_server(lab):
+    (server, home), data = lab, os.urandom(1 << 20)
+    with connect(server, "e") as session:
+        upload(session, data)
+    arguments = "--device", "cpu", "--token-file", str(home / "tokens")
+    with running_server(*arguments, env=server.environment) as second, connect(second, "e") as session:
+        assert upload(session, data)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("size", [0, 1 << 20])
+def test_a_server_leaves_no_upload_behind_and_zero_turns_it_off(tmp_path, size):
+    import torch
+
+    import opwire_torch
+
+    env = {"TMPDIR": str(tmp_path), "OPWIRE_UPLOAD_CACHE_BYTES": str(size)}
+    with running_server("--device", "cpu", env=env) as server:
+        device = opwire_torch.connect(server.url)
+        with opwire_torch.session():
+            assert [torch.ones(1 << 16).to(device).sum().item() for _ in range(2)] == [1 << 16] * 2
+        assert len(list(tmp_path.glob("opwire-*/*/*"))) == bool(size)
+    assert not list(tmp_path.glob("opwire-*"))
