@@ -118,8 +118,8 @@ def test_dtypes_that_only_this_machine_has(device):
 
 def test_zero_tensors_have_no_memory_to_read(device):
     zeros = torch._efficientzerotensor((2, 3))
-    assert zeros.to(device).tolist() == zeros.tolist()
-    assert torch.ones(2, 3, device=device).copy_(zeros).tolist() == zeros.tolist()
+    assert zeros.to(device).tolist() == [[0] * 3] * 2
+    assert torch.ones(2, 3, device=device).copy_(zeros).tolist() == [[0] * 3] * 2
     with pytest.raises(RuntimeError, match="immutable"):
         zeros.copy_(torch.ones(2, 3, device=device))
 

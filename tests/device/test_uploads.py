@@ -98,7 +98,7 @@ def test_what_the_cache_lacks_after_all_is_sent_and_each_op_runs_once(
     if cut_after:
         proxy.cut_after(up=cut_after)
     for tensor in tensors:
-        scratch = tensor.clone()
+        scratch = torch.nn.Parameter(tensor.clone(), requires_grad=False)
         remote.append(scratch.to(device))
         scratch.zero_()
         count += 1
@@ -173,8 +173,9 @@ class Terminal(io.StringIO):
 
 
 def test_a_slow_upload_shows_a_line_that_updates_and_is_wiped(proxy, monkeypatch):
-    device, known = new_run(proxy), fresh(MIB)
-    send(proxy, device, [known])
+    known = fresh(MIB)
+    send(proxy, new_run(proxy), [known])
+    device = new_run(proxy)
     monkeypatch.setattr(progress, "_QUIET_SECONDS", 0.05)
     monkeypatch.setattr(progress, "_SECONDS_BETWEEN_REDRAWS", 0)
     monkeypatch.setattr(progress, "_LONGEST_PAUSE_SECONDS", 1000)

@@ -254,6 +254,7 @@ def test_a_server_needs_the_traces_extra_to_trace(installed):
 def test_the_systemd_units_command_and_settings_serve_tls_with_tokens(installed, tmp_path):
     unit = (ROOT / "deploy" / "opwire.service").read_text()
     unit = unit.replace("/etc/opwire", str(tmp_path)).replace("/opt/opwire/bin/", "")
+    unit = unit.replace("/var/cache/opwire", str(tmp_path / "cache"))
     env = dict(re.findall(r"^Environment=(\w+)=(.*)", unit, re.MULTILINE))
     authority, trust = trustme.CA(), ssl.create_default_context()
     authority.configure_trust(trust)

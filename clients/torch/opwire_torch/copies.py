@@ -62,8 +62,9 @@ def _as_tensor(source: Any) -> torch.Tensor:
     return torch.tensor(source, dtype=_WIDEST.get(type(source)), device="cpu")
 
 
-def _dtype_on_the_wire(source: torch.dtype, target: torch.dtype) -> torch.dtype:
-    return source if source.itemsize < target.itemsize and source in TORCH_DTYPES.values() else target
+def _dtype_on_the_wire(source: torch.Tensor, target: torch.dtype) -> torch.dtype:
+    saves_bytes = source.nbytes < source.numel() * target.itemsize
+    return source.dtype if saves_bytes and source.dtype in TORCH_DTYPES.values() else target
 
 
 def _copy(target: torch.Tensor, source: Any, non_blocking: bool = False) -> torch.Tensor:
@@ -71,7 +72,11 @@ def _copy(target: torch.Tensor, source: Any, non_blocking: bool = False) -> torc
     if into is None:
         return _download(target, source)
     if allocation_of(source) is None:
-        dtype = _dtype_on_the_wire(source.dtype, target.dtype)
+        if _unexpanded(target).numel() < target.numel():
+            raise RuntimeError(
+                "more than one element of the tensor to copy into is the same memory; clone() it first"
+            )
+        dtype = _dtype_on_the_wire(source, target.dtype)
         uploaded = _upload(_unexpanded(source).to("cpu", dtype), into.connection, target, source)
         is_all = uploaded.shape == source.shape and _fills_its_storage_as(target, uploaded)
         if is_all and (fresh := allocation_of(uploaded)):
@@ -107,7 +112,7 @@ def _to_copy(source: Any, device: torch.device | None = None, **options: Any) ->
         check_placement(name, value)
     wire_dtype(dtype)
     if allocation_of(source) is None:
-        narrow = _dtype_on_the_wire(source.dtype, dtype)
+        narrow = _dtype_on_the_wire(source, dtype)
         laid_out = source.to("cpu", narrow)
         if memory_format is not torch.preserve_format:
             # `to` may leave the strides of dimensions of size 1 as they are.

@@ -55,11 +55,14 @@ class UploadCache:
                 found.update(piece[: file.readinto(piece)])
 
         with path.open("rb") as file:
-            yield read
-            is_sound = file.tell() == size and found.digest() == digest
-        if not is_sound:
-            path.unlink()
-            raise MissError
+            try:
+                yield read
+                if file.tell() != size or found.digest() != digest:
+                    raise MissError
+            except Exception as error:
+                if file.tell() or isinstance(error, MissError):  # else the file had no part in it
+                    path.unlink()
+                raise
         with contextlib.suppress(OSError):
             self._note_use(path)
 
