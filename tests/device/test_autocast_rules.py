@@ -75,7 +75,7 @@ def test_the_tables_name_the_ops_that_torch_autocasts(kind):
     assert set(TABLES[kind]) == torchs - {"_cudnn_rnn"} | set(WHOLE_LAYERS.split())
 
 
-@pytest.mark.parametrize("low", [torch.bfloat16, torch.float16])
+@pytest.mark.parametrize("low", [torch.bfloat16, pytest.param(torch.float16, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("kind", TABLES)
 def test_each_op_is_given_what_torch_would_give_it(device, monkeypatch, kind, low):
     monkeypatch.setattr(connection.current(), "is_cpu", kind == "cpu")

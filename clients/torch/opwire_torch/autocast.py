@@ -13,7 +13,7 @@ from opwire_torch.autocast_rules import ON_CPU, ON_CUDA, Rule
 from opwire_torch.torch_private import AUTOCAST_KEY, NAME, OpOverload
 
 # These take no `dtype`, but each has a twin that does.
-_WITH_DTYPE = {
+_WITH_DTYPE: dict[str, OpOverload] = {
     "norm.Scalar": torch.ops.aten.norm.ScalarOpt_dtype,
     "norm.ScalarOpt_dim": torch.ops.aten.norm.ScalarOpt_dim_dtype,
 }
@@ -72,7 +72,7 @@ def _run(name: str, op: OpOverload, keys: Any, /, *args: Any, **options: Any) ->
         if rule is Rule.WIDEST:
             dtype = _widest(dtype, (*args, *options.values()))
         options = {key: _cast(value, dtype) for key, value in options.items()}
-        # Last first, as in torch: the order of the casts decides that in which gradients add up.
+        # Last first, as torch's x86 build for Linux does: gradients add up in the order of the casts.
         return op(*reversed([_cast(value, dtype) for value in reversed(args)]), **options)
 
 
@@ -93,7 +93,7 @@ def _cast(value: Any, dtype: torch.dtype) -> Any:
 
 
 def _may_keep_casts() -> bool:
-    """The thread of a backward pass inherits autocast, but is in no region whose end would drop them."""
+    """After `set_autocast_enabled` alone, there is no region whose end would drop them."""
     torch.autocast_increment_nesting()
     return torch.autocast_decrement_nesting() > 0 and torch.is_autocast_cache_enabled()
 
@@ -111,7 +111,7 @@ def _with_float32_result(name: str, op: OpOverload, args: tuple[Any, ...], optio
         given["dtype"] = torch.float32
     elif name in _WITH_DTYPE:
         given["dtype"] = args[0].dtype
-    return _WITH_DTYPE.get(name, op)(**given)
+    return (_WITH_DTYPE.get(name) or op)(**given)
 
 
 def _encoder_layer(x: torch.Tensor, width: int, heads: int, *rest: Any) -> torch.Tensor:
