@@ -6,7 +6,7 @@ import torch
 
 from opwire_torch import generators, torch_private, uploads
 from opwire_torch.connection import Connection
-from opwire_torch.storages import is_ours, the_device, view_of, wire_dtype
+from opwire_torch.storages import allocation_of, is_ours, the_device, view_of, wire_dtype
 
 # Where a new tensor goes is the server's choice.
 _PLACEMENT = frozenset({"layout", "device", "pin_memory", "non_blocking"})
@@ -71,7 +71,7 @@ class Encoder:
         return generators.handle_of(value, server)
 
     def _view(self, name: str, tensor: torch.Tensor, server: Connection, borrowed: list[torch.Tensor]) -> Any:
-        allocation = tensor.untyped_storage().__dict__.get("allocation")
+        allocation = allocation_of(tensor)
         if allocation is None:
             self._require_that_it_may_be_on_cpu(name, tensor)
             # A GPU takes such a scalar at a higher precision than one of its own, so it stays on the host.

@@ -24,6 +24,10 @@ class Overload:
         schema = torch_private.schema_of(op)
         self._names = [it.name for it in schema.arguments]
         self._encoder = Encoder(name, schema, foresight.is_elementwise(name, op))
+        # Torch counts the writes to a single tensor, but leaves those to a list to the kernel.
+        self._written_lists = [
+            it.name for it in schema.arguments if it.name in self._encoder.written and "List" in str(it.type)
+        ]
         self._returns_its_target = bool(schema.returns) and schema.returns[0].alias_info is not None
         self._returns_list = [str(it.type) for it in schema.returns] == ["List[Tensor]"]
 
@@ -45,6 +49,8 @@ class Overload:
             results = server.executor.ask_aten(self.name, wire, functools.partial(_adopt, server))
         else:
             results = _adopt(server, server.executor.put_aten(self.name, wire, layouts), layouts)
+        for name in self._written_lists:
+            torch.autograd.graph.increment_version(args[name])
         if self._returns_its_target:
             return args[self._encoder.written[0]]
         if self._returns_list:
