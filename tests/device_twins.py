@@ -28,7 +28,7 @@ def copied(value, device):
 
     def copy(tensor):
         storage = tensor.untyped_storage()
-        key = storage.data_ptr(), tensor.dtype
+        key = storage._cdata, tensor.dtype
         if key not in wholes:
             wholes[key] = torch.empty(0, dtype=tensor.dtype).set_(storage).to(device, copy=True)
         twin = wholes[key].as_strided(tensor.shape, tensor.stride(), tensor.storage_offset())

@@ -16,13 +16,14 @@ from opwire_torch.layout_rules import RULES as RULES
 from opwire_torch.metas import Arguments as Arguments
 from opwire_torch.storages import layout_of, size_of
 
+_UNTAGGED = ("rsub", "floor_divide", "__lshift__", "__rshift__", "__ilshift__", "__irshift__")
 _BY_VALUES = {torch.Tag.dynamic_output_shape, torch.Tag.data_dependent_output}
 # Their meta kernels raise where values matter: for a mask, or with no `output_size`.
 _SOMETIMES_BY_VALUES = ("index.Tensor", "repeat_interleave.Tensor")
 
 
 def is_elementwise(name: str, op: torch_private.OpOverload | str) -> bool:
-    return not isinstance(op, str) and torch.Tag.pointwise in op.tags
+    return not isinstance(op, str) and (torch.Tag.pointwise in op.tags or name.startswith(_UNTAGGED))
 
 
 def foresee(

@@ -10,11 +10,13 @@ from opwire.remote.callers import caller_stacklevel
 from opwire_torch import foresight, torch_private
 from opwire_torch.storages import allocation_of, set_layout, the_device
 
+# These have no CPU kernel, but what torch composes them of does not run on the device.
+COMPOSED = ("cummax.out", "cummin.out", "mode.values")
 _OPTIONS = ("dtype", "layout", "device", "pin_memory")
 # These compute in the dtype of `out`.
 _ACCUMULATING = ("sum", "nansum", "mean", "prod", "cumsum", "cumprod")
 # Beside the elementwise ops, these compute in the dtype of their inputs, whatever `out` has.
-_CAST_LAST = ("floor_divide", "all", "any")
+_CAST_LAST = ("all", "any", "addr", "max", "min", "bernoulli")
 
 
 def _inputs(name: str) -> list[tuple[str, str]]:
@@ -29,7 +31,8 @@ def kernel_for(name: str, plain_forms: dict[str, Callable[..., Any]]) -> Callabl
     """None if it is no `out=` form of one of `plain_forms`."""
     outs = [it.name for it in torch_private.schema_of(torch_private.aten_op(name)).arguments if it.is_out]
     packet = name.partition(".")[0]
-    alike = (it for it in plain_forms if it.partition(".")[0] == packet and _inputs(it) == _inputs(name))
+    kin = (it for it in plain_forms if it.partition(".")[0] in (packet, f"_{packet}"))
+    alike = (it for it in kin if _inputs(it) == _inputs(name))
     if not outs or (plain := next(alike, None)) is None:
         return None
     arguments = torch_private.schema_of(torch_private.aten_op(plain)).arguments
