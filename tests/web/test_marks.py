@@ -91,6 +91,14 @@ def test_a_mark_that_makes_no_sense_is_refused(dashboard, cases, change, status,
     assert dashboard.get("/marks", target="python:refusals") == {"marks": []}
 
 
+@pytest.mark.parametrize("path", ["/marks", "/checks"])
+def test_json_that_is_not_sent_as_json_is_told_which_header_it_lacks(dashboard, path):
+    as_curl_sends_it = {"Content-Type": "application/x-www-form-urlencoded"}
+    response = dashboard.http.post(f"/dashboard/v1{path}", content="{}", headers=as_curl_sends_it)
+    assert response.status_code == 415
+    assert "Content-Type: application/json" in response.json()["detail"]
+
+
 @pytest.mark.parametrize("path", ["/marks", "/marks/1/undo", "/checks", "/checks/1/cancel", "/ops/neg"])
 def test_another_site_can_change_nothing(dashboard, path):
     for prefix in "", "/dashboard/v1":

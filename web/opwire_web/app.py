@@ -31,6 +31,7 @@ _PROBLEMS = {
     404: "not-found",
     405: "method-not-allowed",
     409: "conflict",
+    415: "unsupported-media-type",
     503: "unavailable",
 }
 
@@ -74,6 +75,8 @@ def _explained(request: Request, error: Exception) -> tuple[HTTPStatus, str]:
     if isinstance(error, HTTPException):
         return nothing_there if error.status_code == 404 else (HTTPStatus(error.status_code), error.detail)
     if isinstance(error, RequestValidationError):
+        if isinstance(error.body, bytes):  # it was not parsed
+            return HTTPStatus.UNSUPPORTED_MEDIA_TYPE, "Send JSON, with Content-Type: application/json."
         first = error.errors()[0]
         place = next(part for part in reversed(first["loc"]) if isinstance(part, str))
         refusal = HTTPStatus.UNPROCESSABLE_ENTITY, f"{place}: {first['msg']}."
