@@ -57,6 +57,7 @@ def errors(store: Store, run: Run) -> str:
 
 The largest finite error against the float64 reference, by the first operand's dtype. In float64 that is the
 difference from NumPy, whose own error is in it. † marks a cell with a defect, which the figure may show.
+A large figure without one is within the bound, which widens where terms cancel, as near a zero.
 
 | Op | {" | ".join(DTYPES)} |
 |---|{"--:|" * len(DTYPES)}

@@ -3,6 +3,8 @@
 import doctest
 import os
 import re
+import runpy
+import shlex
 import shutil
 import subprocess
 from pathlib import Path
@@ -10,8 +12,10 @@ from pathlib import Path
 import pytest
 
 from opwire.ops import catalogue
+from opwire_diffcheck.engine.registry import built_in_checks
 from opwire_service.api.problems import Kind
 from opwire_service.settings import Limits, Settings
+from servers import OPWIRE
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -58,6 +62,37 @@ def test_every_setting_and_error_type_is_documented():
     names = (Settings.model_fields.keys() | Limits.model_fields.keys()) - {"limits"}
     assert [name for name in names if f"`OPWIRE_{name.upper()}`" not in server] == []
     assert [kind for kind in Kind if f"`{kind.type.rpartition(':')[2]}`" not in http] == []
+
+
+@pytest.mark.slow
+def test_the_first_finding_is_as_the_guide_prints_it(tmp_path):
+    page = ROOT / "docs" / "backends.md"
+    module, declaration, *_ = blocks(page, "python")
+    command, _, shown = blocks(page, "console")[0].partition("\n")
+
+    def printed(source):
+        (tmp_path / "my_backend.py").write_text(source)
+        arguments = shlex.split(command.removeprefix("$ opwire"))
+        return subprocess.run([*OPWIRE, *arguments], cwd=tmp_path, capture_output=True, text=True).stdout
+
+    def untimed(text):
+        return re.sub(r"in [\d.]+ s", "", text)
+
+    assert untimed(printed(module)) == untimed(shown)
+    assert printed(module + declaration).endswith("2 new findings, 0 known\n")
+
+
+def test_every_defect_of_torch_is_listed():
+    defects = runpy.run_path(str(ROOT / "scripts" / "accuracy_table.py"))["defects"]()
+    assert defects in (ROOT / "docs" / "accuracy.md").read_text()
+
+
+def test_the_gradients_are_counted():
+    gradients = [check.gradient for check in built_in_checks().values() if check.gradient]
+    in_complex = sum(any(dtype.kind == "c" for dtype in it.dtypes) for it in gradients)
+    page = (ROOT / "docs" / "gradients.md").read_text()
+    assert f"of {len(gradients)} ops" in page
+    assert f"for {in_complex} of them" in page
 
 
 def test_the_readme_counts_the_ops():
