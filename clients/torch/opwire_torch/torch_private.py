@@ -4,7 +4,7 @@ import contextlib
 import functools
 import os
 from collections.abc import Callable
-from types import ModuleType
+from types import CodeType, ModuleType
 from typing import Any
 
 import torch
@@ -31,8 +31,20 @@ MEMORY_STATISTICS = tuple(
     f"_C._accelerator_{name}"
     for name in ("getDeviceStats", "getMemoryInfo", "resetPeakStats", "resetAccumulatedStats")
 )
+INDUCTOR = "_TorchCompileInductorWrapper.__call__"
 # Ops.
 PIN_MEMORY, MAY_SET_DATA = "_pin_memory", "_has_compatible_shallow_copy_type"
+# Ops that torch offers to every device, though they take its memory for the CPU's.
+READ_MEMORY_UNASKED = (
+    *("fbgemm_", "quantized_gru_cell", "quantized_lstm_cell", "quantized_rnn_", "choose_qparams_optimized"),
+    *("_saturate_weight_to_fp16", "_rowwise_prune", "_sobol_engine_", "_reshape_from_tensor", "_wrapped_"),
+)
+KEYS_OF_OTHER_KINDS = {
+    f"Sparse{KEY}": "sparse",
+    f"SparseCsr{KEY}": "sparse",
+    f"NestedTensor{KEY}": "strided nested",
+    f"Quantized{KEY}": "quantized",
+}
 
 Library = Any
 OpOverload = Any
@@ -133,11 +145,15 @@ def negated(tensor: torch.Tensor) -> torch.Tensor:
 
 
 @functools.cache
-def fall_through(key: str) -> Library:
-    """An op with no kernel at `key` passes it by. The cache keeps the library, and with it this rule."""
+def fall_back(key: str, kernel: Callable[..., Any]) -> Library:
+    """For each op with no kernel at `key`. The cache keeps the library, and with it this rule."""
     library = torch.library.Library("_", "IMPL")  # type: ignore[no-untyped-call]
-    library.fallback(torch.library.fallthrough_kernel, key)  # type: ignore[no-untyped-call]
+    library.fallback(kernel, key)  # type: ignore[no-untyped-call]
     return library
+
+
+def fall_through(key: str) -> Library:
+    return fall_back(key, torch.library.fallthrough_kernel)
 
 
 def without_autocast() -> contextlib.AbstractContextManager[None]:
@@ -158,6 +174,13 @@ def is_view(tensor: torch.Tensor) -> bool:
 def version_of(tensor: torch.Tensor) -> int:
     """How often it has been written in place. A tensor made in inference mode keeps no count."""
     return 0 if tensor.is_inference() else tensor._version
+
+
+def never_compile(code: CodeType) -> None:
+    """Nor anything that it calls."""
+    frames = torch._C._dynamo.eval_frame
+    skip = frames._FrameAction.SKIP
+    frames.set_code_exec_strategy(code, frames._FrameExecStrategy(skip, skip))
 
 
 def summary_options() -> tuple[float, int]:

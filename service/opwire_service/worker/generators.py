@@ -1,11 +1,17 @@
 """A session's random number generators."""
 
+import struct
+
 import torch
 
 from opwire.wire.errors import WireError
 from opwire.wire.messages import GeneratorState, Seed
 from opwire_service.worker import transfers
 from opwire_service.worker.runner import Runner
+
+# In a CPU generator's state: one more than the words that are left, and the index of the next.
+_POSITION = struct.Struct("=8xi4xQ")
+_WORDS = 624
 
 
 def default_generator(device: torch.device) -> torch.Generator:
@@ -25,8 +31,18 @@ def exchange_state(runner: Runner, command: GeneratorState) -> bytes:
     handle = command.generator
     generator = default_generator(runner.device) if handle is None else generator_named(handle, runner)
     if command.state is not None:
+        if generator.device.type == "cpu":
+            _check_position(command.state)
         generator.set_state(torch.tensor(list(command.state), dtype=torch.uint8, device="cpu"))
     return transfers.small_bytes(generator.get_state())
+
+
+def _check_position(state: bytes) -> None:
+    """Torch bounds each of the two but not their sum, and would draw from the memory after the words."""
+    if len(state) >= _POSITION.size:
+        left, position = _POSITION.unpack_from(state)
+        if left + position > _WORDS + 1:
+            raise RuntimeError("Invalid mt19937 state")
 
 
 def generator_named(handle: int, runner: Runner) -> torch.Generator:

@@ -1,7 +1,7 @@
 """Mends what torch does for CUDA but not for a device of another maker."""
 
 from opwire_torch import torch_private
-from opwire_torch.cures import accelerator, backward, printing, storage_methods, weights
+from opwire_torch.cures import accelerator, backward, compiling, printing, refusals, storage_methods, weights
 from opwire_torch.cures.wrapping import wrap
 from opwire_torch.generators import make_generator
 
@@ -9,7 +9,9 @@ from opwire_torch.generators import make_generator
 def register(library: torch_private.Library) -> None:
     weights.register(library)
     accelerator.register(library)
+    refusals.register(library)
     storage_methods.register()
     wrap(torch_private.RUNS_OF_BACKWARD, backward.run)
     wrap(torch_private.TEXT_OF_ELEMENTS, printing.text_of_elements)
     wrap(torch_private.MAKE_GENERATOR, make_generator)
+    compiling.register()
