@@ -12,7 +12,9 @@ def _refuse_op(name: str, /, *_: Any, **__: Any) -> NoReturn:
 
 
 def _refuse_kind(kind: str, /, *_: Any, **__: Any) -> NoReturn:
-    raise NotImplementedError(f"the opwire device has no {kind} tensors; keep them on the CPU, or use plain ones")
+    raise NotImplementedError(
+        f"the opwire device has no {kind} tensors; keep them on the CPU, or use plain ones"
+    )
 
 
 def register(library: torch_private.Library) -> None:

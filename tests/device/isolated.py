@@ -1,0 +1,78 @@
+"""Runs a test in a process of its own, so that a crash fails that test alone and a patch harms no other.
+
+The processes are forked from one that has imported torch, which takes seconds.
+"""
+
+import atexit
+import faulthandler
+import functools
+import importlib
+import inspect
+import json
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import traceback
+from pathlib import Path
+
+_SECONDS = 240
+
+
+def isolated(test):
+    """The test takes `device`, and any parameters that JSON can carry."""
+
+    @functools.wraps(test)
+    def run(server_url, **parameters):
+        parent = _parent()
+        with tempfile.NamedTemporaryFile("r") as log:
+            order = [Path(inspect.getfile(test)).stem, test.__name__, parameters, server_url, log.name]
+            print(json.dumps(order), file=parent.stdin, flush=True)
+            status = int(parent.stdout.readline())
+            assert status == 0, f"its process ended with status {status}:\n{log.read()}"
+
+    device, *others = inspect.signature(test).parameters.values()
+    run.__signature__ = inspect.Signature([device.replace(name="server_url"), *others])
+    return run
+
+
+@functools.cache
+def _parent():
+    # A fork after a parallel op would hang.
+    environment = {**os.environ, "PYTHONPATH": str(Path(__file__).parents[1]), "OMP_NUM_THREADS": "1"}
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    parent = subprocess.Popen([sys.executable, "-m", "device.isolated"], env=environment, **pipes)
+    atexit.register(parent.communicate)
+    return parent
+
+
+def _serve():
+    import torch._dynamo  # noqa: F401  (optimisers and checkpoints import it at their first use)
+
+    import opwire_torch
+    from opwire_torch import registration
+
+    registration.register()
+    for order in sys.stdin:
+        module, name, parameters, url, log = json.loads(order)
+        test = getattr(importlib.import_module(f"device.{module}"), name).__wrapped__
+        if child := os.fork():
+            print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), flush=True)
+            continue
+        try:
+            for stream in (1, 2):
+                os.dup2(os.open(log, os.O_WRONLY | os.O_APPEND), stream)
+            faulthandler.enable()
+            signal.alarm(_SECONDS)
+            test(opwire_torch.connect(url), **parameters)
+            opwire_torch.session().close()
+        except BaseException:
+            traceback.print_exc()
+            os._exit(1)
+        os._exit(0)
+    os._exit(0)  # sooner than torch would let it
+
+
+if __name__ == "__main__":
+    _serve()

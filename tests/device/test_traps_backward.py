@@ -1,0 +1,159 @@
+import _thread
+import functools
+import gc
+import itertools
+import operator
+import sys
+import threading
+import traceback
+import weakref
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import torch
+from torch import nn
+from torch.utils.checkpoint import checkpoint
+
+from device.isolated import isolated
+from opwire_torch import pending_errors
+
+
+class HookError(Exception):
+    pass
+
+
+def fail(*_):
+    raise HookError("from a hook")
+
+
+class Failing(torch.autograd.Function):
+    forward = staticmethod(lambda _, x: x.clone())
+    backward = staticmethod(fail)
+
+
+def hooked(x, register):
+    register(y := x * 2)
+    return y
+
+
+def through_module(x, registration):
+    module = nn.Tanh()
+    getattr(module, registration)(fail)
+    return module(x)
+
+
+def unpacked(x):
+    with torch.autograd.graph.saved_tensors_hooks(lambda it: it, fail):
+        return x.sin()
+
+
+def failing_when_repeated(x, reentrant):
+    steps = iter([torch.sin, fail])
+    return checkpoint(lambda it: next(steps)(it), x, use_reentrant=reentrant)
+
+
+def at_the_end(_):
+    torch.autograd.Variable._execution_engine.queue_callback(fail)
+
+
+FAILING = {
+    "tensor": lambda x: hooked(x, lambda y: y.register_hook(fail)),
+    "leaf": lambda x: hooked(x, lambda _: x.register_hook(fail)),
+    "accumulated": lambda x: hooked(x, lambda _: x.register_post_accumulate_grad_hook(fail)),
+    "before a node": lambda x: hooked(x, lambda y: y.grad_fn.register_prehook(fail)),
+    "after a node": lambda x: hooked(x, lambda y: y.grad_fn.register_hook(fail)),
+    "several": lambda x: hooked(x, lambda y: torch.autograd.graph.register_multi_grad_hook([x, y], fail)),
+    "at the end": lambda x: hooked(x, lambda y: y.register_hook(at_the_end)),
+    "behind the CPU": lambda x: FAILING["tensor"](x).cpu(),
+    "on the CPU": lambda x: FAILING["tensor"](x.cpu()),
+    "before a module": lambda x: through_module(x, "register_full_backward_pre_hook"),
+    "after a module": lambda x: through_module(x, "register_full_backward_hook"),
+    "unpacking": unpacked,
+    "function": Failing.apply,
+    "recomputing": lambda x: failing_when_repeated(x, False),
+    "recomputing in a pass of its own": lambda x: failing_when_repeated(x, True),
+    "in a pass of its own": lambda x: checkpoint(FAILING["tensor"], x, use_reentrant=True),
+}
+
+
+def assert_fails_and_recovers(device, kind):
+    loss = FAILING[kind](torch.ones(2, device=device, requires_grad=True)).sum()
+    with pytest.raises(HookError, match="from a hook") as caught:
+        loss.backward()
+    assert traceback.extract_tb(caught.tb)[-1].name == "fail", kind
+    assert caught.value.__context__ is None, kind
+    x = torch.ones(2, device=device, requires_grad=True)
+    (x * 3).sum().backward()
+    assert x.grad.tolist() == [3, 3]
+
+
+@isolated
+def test_an_exception_in_any_kind_of_hook_reaches_the_caller(device):
+    for kind in FAILING:
+        assert_fails_and_recovers(device, kind)
+    x = torch.ones(2, device=device, requires_grad=True)
+    with pytest.raises(HookError):
+        torch.autograd.grad(FAILING["tensor"](x).sum(), x)
+    with pytest.raises(HookError):
+        torch.func.grad(lambda it: FAILING["tensor"](it).sum())(x)
+    with pytest.raises(RuntimeError, match="changed the size"):
+        hooked(x, lambda y: y.register_hook(lambda grad: grad[:1])).sum().backward()
+
+
+@isolated
+def test_each_thread_gets_its_own_hooks_exception(device):
+    def caught(number):
+        def hook(_):
+            raise HookError(number, threading.get_ident())
+
+        x = torch.ones(2, device=device, requires_grad=True)
+        with pytest.raises(HookError) as error:
+            hooked(x, lambda y: y.register_hook(hook)).sum().backward()
+        return error.value.args == (number, threading.get_ident())
+
+    sys.setswitchinterval(1e-6)
+    with ThreadPoolExecutor(4) as pool:
+        assert all(pool.map(caught, range(100)))
+
+
+@isolated
+def test_a_hooks_exception_is_not_kept_alive(device):
+    try:
+        FAILING["tensor"](torch.ones(2, device=device, requires_grad=True)).sum().backward()
+    except HookError as error:
+        reference = weakref.ref(error)
+    gc.collect()
+    assert reference() is None
+
+
+@isolated
+def test_ctrl_c_that_comes_while_torchs_engine_runs_is_an_ordinary_interrupt(device):
+    # All in C, so the interrupt waits for the next Python code that the engine runs.
+    interrupt = functools.partial(next, itertools.starmap(_thread.interrupt_main, itertools.repeat(())))
+    x = torch.ones(2, device=device, requires_grad=True)
+    loss = hooked(x, lambda y: y.register_hook(interrupt)).sum()
+    with pytest.raises(KeyboardInterrupt):
+        loss.backward()
+    assert torch.autograd.grad((x * 3).sum(), x)[0].tolist() == [3, 3]
+
+
+def test_the_guards_callback_lets_an_interrupt_pass_by():
+    answers, steps = [], [_thread.interrupt_main, pending_errors.constant_callback(7)]
+    with pytest.raises(KeyboardInterrupt):
+        answers.extend(map(operator.call, steps))
+    assert answers == [None, 7]
+
+
+@pytest.mark.parametrize("reentrant", [False, True])
+@isolated
+def test_a_checkpoint_draws_the_same_random_numbers_again(device, reentrant):
+    def run(place, wrap):
+        torch.manual_seed(0)
+        x = torch.linspace(1, 2, 50, device=place, requires_grad=True)
+        loss = wrap(lambda it: (nn.functional.dropout(it) * torch.rand_like(it)).sin(), x).sum()
+        between = torch.rand(3, device=place)
+        loss.backward()
+        return torch.cat([x.grad, between, torch.rand(3, device=place)]).cpu()
+
+    remote = run(device, functools.partial(checkpoint, use_reentrant=reentrant))
+    assert torch.equal(remote, run("cpu", operator.call))
