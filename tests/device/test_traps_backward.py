@@ -52,6 +52,10 @@ def failing_when_repeated(x, reentrant):
     return checkpoint(lambda it: next(steps)(it), x, use_reentrant=reentrant)
 
 
+def hooked_when_repeated(x):
+    return FAILING["tensor"](x) if torch.is_grad_enabled() else x * 2
+
+
 def at_the_end(_):
     torch.autograd.Variable._execution_engine.queue_callback(fail)
 
@@ -72,7 +76,7 @@ FAILING = {
     "function": Failing.apply,
     "recomputing": lambda x: failing_when_repeated(x, False),
     "recomputing in a pass of its own": lambda x: failing_when_repeated(x, True),
-    "in a pass of its own": lambda x: checkpoint(FAILING["tensor"], x, use_reentrant=True),
+    "in a pass of its own": lambda x: checkpoint(hooked_when_repeated, x, use_reentrant=True),
 }
 
 

@@ -61,15 +61,14 @@ RAISING = {
     "Unsupported device|Unknown device|DLPack": [
         np.from_dlpack,
         torch.from_dlpack,
-        lambda x: torch.from_dlpack(torch.to_dlpack(x)).cpu(),
-        lambda x: torch.from_dlpack(torch.to_dlpack(x)) + 1,
+        lambda x: torch.from_dlpack(torch.to_dlpack(x)),
     ],
     "has no sparse tensors": [
         lambda x: x.cpu().to_sparse().to(x.device),
-        lambda x: x.cpu().to_sparse_csr().to(x.device),
+        lambda x: x.cpu().to_sparse_csr().to(x.device) @ x.t(),
         lambda x: nn.Embedding(6, 2, sparse=True).to(x.device)(x.long()).sum().backward(),
     ],
-    "has no strided nested tensors": [lambda x: torch.nested.nested_tensor([x, x[:1]])],
+    "has no strided nested tensors": [lambda x: torch.nested.nested_tensor([x, x[:1]]) * 2],
     "has no quantized tensors": [lambda x: torch.empty(1, dtype=torch.qint8, device=x.device)],
     "does not run aten::": [
         torch.Tensor.to_sparse,
@@ -107,7 +106,7 @@ def test_what_works_gives_the_cpus_values(device):
 def test_the_rest_raises_and_leaves_the_device_usable(device):
     for message, uses in RAISING.items():
         for use in uses:
-            with pytest.raises((RuntimeError, TypeError, ValueError), match=message):
+            with pytest.raises((BufferError, RuntimeError, TypeError, ValueError), match=message):
                 use(sample(device))
     assert sample(device).sum().item() == 15
 

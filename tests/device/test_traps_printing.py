@@ -54,6 +54,6 @@ def test_the_text_is_torchs_and_takes_one_read(device, name, print_options):
 def test_only_the_corners_of_a_large_tensor_are_fetched(device, monkeypatch):
     executor, shapes = connection.current().executor, []
     read = executor.read_view
-    monkeypatch.setattr(executor, "read_view", lambda view: shapes.append(view.shape) or read(view))
+    monkeypatch.setattr(executor, "read_view", lambda *args: shapes.append(args[0].shape) or read(*args))
     assert "999999]]" in str(torch.arange(10**6, device=device).view(1000, 1000))
     assert list(map(math.prod, shapes)) == [64]

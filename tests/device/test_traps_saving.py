@@ -73,7 +73,7 @@ def test_deepcopy_of_a_model_keeps_ties_and_gradients_and_stays_on_the_server(de
 @isolated
 def test_map_location_goes_both_ways_and_a_file_can_be_read_with_no_session(device):
     local = nn.BatchNorm1d(2).state_dict()
-    for location in (device, "opwire", {"cpu": "opwire:0"}, lambda storage, _: storage.opwire()):
+    for location in (device, "opwire", {"cpu": "opwire:0"}, lambda storage, _: storage.to(device=device)):
         remote = torch.load(saved(local), map_location=location)
         assert {it.device for it in remote.values()} == {device}
         torch.testing.assert_close(remote, local, rtol=0, atol=0, check_device=False)
@@ -130,12 +130,12 @@ def test_a_storage_does_what_one_of_the_cpu_does(device):
         made = [
             *(storage, storage.clone().resize_(3), storage.new(), copy.copy(storage)),
             *(torch.UntypedStorage(device=place), torch.UntypedStorage([7, 8], device=str(place))),
-            *(storage.cpu().to(device=place), pickle.loads(pickle.dumps(storage)), storage.share_memory_()),
+            *(storage.cpu().to(device=place), pickle.loads(pickle.dumps(typed)), storage.share_memory_()),
             *(typed, typed.double(), torch.TypedStorage(2, dtype=torch.int32, device=place).fill_(4), tensor),
         ]
         assert {it.device for it in made} == {torch.device(place)}
         made.append(storage.to(device="cpu", non_blocking=True))
-        return [it.tolist() for it in made], storage[-1], typed[1], storage.new().resizable()
+        return [it.tolist() for it in made], storage[-1], typed[1], made[1].resizable()
 
     assert run(device) == run("cpu")
 

@@ -32,6 +32,7 @@ MEMORY_STATISTICS = tuple(
     for name in ("getDeviceStats", "getMemoryInfo", "resetPeakStats", "resetAccumulatedStats")
 )
 INDUCTOR = "_TorchCompileInductorWrapper.__call__"
+FROM_DLPACK = "_C._from_dlpack"
 # Ops.
 PIN_MEMORY, MAY_SET_DATA = "_pin_memory", "_has_compatible_shallow_copy_type"
 # Ops that torch offers to every device, though they take its memory for the CPU's.
@@ -217,4 +218,4 @@ def structured_meta_kernel(name: str) -> Callable[..., Any] | None:
 def takes_mkldnn(image: torch.Tensor, weight: torch.Tensor, settings: list[Any]) -> bool:
     """Whether this machine's CPU would give a convolution to oneDNN."""
     image, weight = (torch.empty((), dtype=it.dtype, device="cpu").expand(it.shape) for it in (image, weight))
-    return "Mkldnn" in str(torch._C._select_conv_backend(image, weight, None, *settings))
+    return "Slow" not in str(torch._C._select_conv_backend(image, weight, None, *settings))

@@ -5,6 +5,7 @@ from typing import Any, NoReturn
 
 from opwire.ops._aten import refusal
 from opwire_torch import torch_private
+from opwire_torch.cures.wrapping import Function, wrap
 
 
 def _refuse_op(name: str, /, *_: Any, **__: Any) -> NoReturn:
@@ -17,7 +18,14 @@ def _refuse_kind(kind: str, /, *_: Any, **__: Any) -> NoReturn:
     )
 
 
+def _from_dlpack(original: Function, capsule: Any) -> Any:
+    if (tensor := original(capsule)).device.type == torch_private.NAME:
+        raise BufferError("DLPack cannot share a tensor of the opwire device; share its .cpu()")
+    return tensor
+
+
 def register(library: torch_private.Library) -> None:
+    wrap(torch_private.FROM_DLPACK, _from_dlpack)
     for name in torch_private.aten_names():
         if name.startswith(torch_private.READ_MEMORY_UNASKED):
             library.impl(name, functools.partial(_refuse_op, name), torch_private.KEY)
