@@ -149,6 +149,20 @@ def test_a_mistake_raises_at_its_line_in_torchs_words(device, spoil):
     opwire_torch.session().synchronize()
 
 
+@pytest.mark.parametrize(
+    ("dtype", "strides"),
+    [(torch.float32, (1, 1, 1, 1)), (torch.float64, (160, 40, 8, 1))],
+    ids=["overlap", "mask"],
+)
+def test_attention_is_right_where_torchs_fused_kernel_is_not(device, dtype, strides):
+    def function(flat, key, value, mask):
+        with sdpa_kernel(SDPBackend.MATH if flat.is_cpu else SDPBackend.FLASH_ATTENTION):
+            return attend(flat.as_strided((1, 4, 5, 8), strides), key, value, mask)
+
+    tensors = [normal(*shape, dtype=dtype) for shape in ([160], (1, 4, 37, 8), (1, 4, 37, 8))]
+    assert_as_local(device, function, *tensors, normal(5, 37, grad=False), exact=False)
+
+
 def test_a_mask_on_the_cpu_is_refused(device):
     with pytest.raises(RuntimeError, match="same device"):
         attend(*(moved(it, device) for it in heads()), torch.zeros(5, 7))

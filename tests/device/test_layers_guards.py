@@ -4,6 +4,7 @@ import pytest
 import torch
 from torch import nn
 from torch.nn import functional as F
+from torch.utils._pytree import tree_leaves
 
 import opwire_torch
 from opwire.ops._recorded import SCHEMAS
@@ -91,6 +92,18 @@ def test_attention_needs_a_value_for_each_key(ones):
         F.scaled_dot_product_attention(*(ones(1, 2, rows, 8).contiguous() for rows in (5, 700, 3)))
 
 
+def test_attention_needs_heads(ones):
+    tensors = {
+        "query": ones(1, 4, 5, 8),
+        "key": ones(1, 0, 5, 8),
+        "value": ones(1, 4, 5, 8),
+        "attn_mask": None,
+    }
+    options = {"dropout_p": 0.0, "is_causal": False, "scale": None, "enable_gqa": True}
+    with pytest.raises(RefusedError, match="key must have"):
+        call("recorded_attention", **tensors, **options, tracked=[False] * 4, record=False)
+
+
 def self_attention(ones, x, heads=2, mask=None, mask_type=None):
     weights = ones(24, 8), ones(24), ones(8, 8), ones(8)
     return torch._native_multi_head_attention(x, x, x, 8, heads, *weights, mask, False, True, mask_type)
@@ -123,8 +136,7 @@ HUGE = {
 @pytest.mark.parametrize("words", HUGE)
 def test_a_whole_layer_is_held_to_the_limits(ones, words):
     with pytest.raises(LimitError, match=words):
-        HUGE[words](ones)
-        opwire_torch.session().synchronize()
+        tree_leaves(HUGE[words](ones))[0].sum().item()
 
 
 @pytest.mark.parametrize("ending", ["backward", "nothing"])

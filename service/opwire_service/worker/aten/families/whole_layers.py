@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from opwire.ops._layer_shapes import check_fast_path, rnn_output
+from opwire.wire.errors import RefusedError
 from opwire_service.control import WorkerConfig
 from opwire_service.worker import costs, limits
 from opwire_service.worker.aten import recorded
@@ -18,6 +19,15 @@ def _check_scratch(count: int, what: str, beside: Any, config: WorkerConfig) -> 
     limits.check_elements(count, what, config)
     if beside.is_cpu:
         limits.check_host_bytes(count * beside.element_size(), what, config)
+
+
+def _heads_with_elements(args: Arguments) -> None:
+    """Torch divides by the number of the key's heads, even if that is 0."""
+    for name in ("query", "key", "value"):
+        if args[name].ndim != 4 or not args[name].numel():
+            raise RefusedError(
+                f"{name} must have 4 dimensions and some elements, not {list(args[name].shape)}"
+            )
 
 
 def _rnn_cost(args: Arguments, config: WorkerConfig) -> None:
@@ -64,5 +74,9 @@ COSTS = {
     "recorded_gradients": _gradients_cost,
     **dict.fromkeys(_FAST_PATHS, _fast_path_cost),
 }
-GUARDS = {"recorded_rnn": rnn_output, **dict.fromkeys(_FAST_PATHS, check_fast_path)}
+GUARDS = {
+    "recorded_attention": _heads_with_elements,
+    "recorded_rnn": rnn_output,
+    **dict.fromkeys(_FAST_PATHS, check_fast_path),
+}
 KERNELS = {"_native_multi_head_attention": _as_self_attention}
