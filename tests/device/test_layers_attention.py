@@ -56,6 +56,7 @@ def test_attention_and_its_gradients_have_local_bits_and_strides(device, case):
 
 
 @pytest.mark.parametrize("case", CASES)
+@pytest.mark.slow
 def test_what_a_gpu_server_would_be_sent_is_right(device, case, monkeypatch):
     monkeypatch.setattr(connection.current(), "is_cpu", False)
     monkeypatch.setattr(connection.current(), "foreseen", {})
@@ -85,6 +86,7 @@ def test_only_the_math_kernel_has_second_derivatives(device):
         opwire_torch.session().synchronize()
 
 
+@pytest.mark.slow
 def test_transforms_see_through_attention(device):
     def function(query, key, value):
         with sdpa_kernel(SDPBackend.MATH) if query.is_cpu else contextlib.nullcontext():
@@ -118,6 +120,7 @@ def test_a_write_into_an_input_is_noticed_and_one_into_the_output_is_harmless(de
         output.sum().backward()
 
 
+@pytest.mark.slow
 def test_attention_under_a_checkpoint_or_with_its_tensors_saved_elsewhere(device):
     def elsewhere(*tensors):
         with torch.autograd.graph.save_on_cpu():

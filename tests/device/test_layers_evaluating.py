@@ -64,6 +64,15 @@ def test_an_encoder_that_would_nest_a_padded_batch_gives_zeros_where_local_torch
     )
 
 
+def test_a_hook_on_a_layer_does_not_lose_the_padding(device):
+    @torch.no_grad()
+    def function(model, x, padding):
+        model.layers[0].register_forward_hook(lambda _, __, output: output * 2)
+        return model(x, src_key_padding_mask=padding)
+
+    assert_as_local(device, function, encoder(), normal(3, 5, 16), PADDING, exact=False, round_trips=1)
+
+
 def test_a_layer_that_would_lose_the_padding_says_so(device):
     class OwnAttention(nn.TransformerEncoderLayer):
         def forward(self, src, **_):
@@ -98,5 +107,6 @@ COMPOSED = {
 
 
 @pytest.mark.parametrize("name", COMPOSED)
+@pytest.mark.slow
 def test_a_composed_function_has_local_bits_and_does_not_wait(device, name):
     assert_as_local(device, COMPOSED[name], normal(3, 4, 6), torch.randint(4, (3, 6)))

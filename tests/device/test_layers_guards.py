@@ -140,6 +140,7 @@ def test_a_whole_layer_is_held_to_the_limits(ones, words):
 
 
 @pytest.mark.parametrize("ending", ["backward", "nothing"])
+@pytest.mark.slow
 def test_a_graphs_memory_is_freed(device, ending):
     """The graph alone holds each input, which is too large for the allocator to keep."""
     layer, kept = nn.RNN(1, 1).to(device), []

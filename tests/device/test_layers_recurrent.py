@@ -103,6 +103,7 @@ def test_a_cell_does_not_broadcast_its_state(device, shape):
         nn.LSTMCell(5, 7).to(device)(step, (step.new_ones(3, 7), state))
 
 
+@pytest.mark.slow
 def test_what_cannot_be_differentiated_says_so(device):
     layer, sequence = LAYERS["deep gru"]().to(device), moved(normal(4, 3, 5), device)
     with pytest.raises(NotImplementedError, match=r"torch\.func"):

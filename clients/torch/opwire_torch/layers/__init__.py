@@ -9,5 +9,6 @@ def register(library: torch_private.Library) -> None:
         # Inference mode skips autograd's key.
         for key in (torch_private.AUTOGRAD_KEY, torch_private.KEY):
             library.impl(name, kernel, key)
+    # These have their place at the device's key already. Torch's derivatives would expect nested tensors.
     for name, kernel in fast_paths.KERNELS.items():
         library.impl(name, kernel, torch_private.AUTOGRAD_KEY)

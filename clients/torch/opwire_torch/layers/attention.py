@@ -59,7 +59,7 @@ def _foresee(args: foresight.Arguments, server: Connection) -> list[torch.Tensor
     if mask is not None:
         scores = (*query.shape[:3], key.shape[2])
         is_usual &= mask.dtype in (torch.bool, torch.float32, query.dtype)
-        is_usual &= mask.ndim > 1 and torch.broadcast_shapes(mask.shape, scores) == scores
+        is_usual &= mask.ndim > 1 and mask.expand(scores).shape == scores
         is_usual &= server.is_cpu or not args["is_causal"]
     if not is_usual:
         raise ValueError("only the server can tell")
