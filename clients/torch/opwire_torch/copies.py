@@ -117,9 +117,10 @@ def _to_copy(source: Any, device: torch.device | None = None, **options: Any) ->
         if memory_format is not torch.preserve_format:
             # `to` may leave the strides of dimensions of size 1 as they are.
             laid_out = _aten._to_copy(laid_out, memory_format=memory_format)
-        source, memory_format = _upload(laid_out, connection.current(), source), torch.preserve_format
+        uploaded = _upload(laid_out, connection.current(), source)
         if narrow is dtype:
-            return source
+            return uploaded
+        source, memory_format = uploaded, torch.preserve_format
     converted: torch.Tensor = _convert_on_server(source, dtype=dtype, memory_format=memory_format)
     return converted
 
