@@ -93,6 +93,14 @@ def test_workers_at_once_keep_the_bound(tmp_path):
     assert sum(map(len, held(tmp_path))) <= 1000
 
 
+def test_a_short_file_is_dropped_before_anyone_looks_at_what_it_left_unfilled(tmp_path):
+    store(cache := UploadCache(tmp_path, 10), b"aaa")
+    next(tmp_path.iterdir()).write_bytes(b"")
+    with pytest.raises(upload_cache.MissError), cache.fetching(digest_of(b"aaa"), 3) as take:
+        pytest.fail(f"it gave {take(memoryview(bytearray(3)))}")
+    assert held(tmp_path) == []
+
+
 def test_an_upload_that_breaks_off_leaves_nothing(tmp_path):
     with pytest.raises(ConnectionError), UploadCache(tmp_path, 10).keeping(6, lambda _: None):
         raise ConnectionError

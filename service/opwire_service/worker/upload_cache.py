@@ -52,12 +52,14 @@ class UploadCache:
 
         def read(destination: memoryview) -> None:
             for piece in _pieces(destination):
-                found.update(piece[: file.readinto(piece)])
+                if file.readinto(piece) < len(piece):
+                    raise MissError
+                found.update(piece)
 
         with path.open("rb") as file:
             try:
                 yield read
-                if file.tell() != size or found.digest() != digest:
+                if found.digest() != digest:
                     raise MissError
             except Exception as error:
                 if file.tell() or isinstance(error, MissError):  # else the file had no part in it
