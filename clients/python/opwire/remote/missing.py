@@ -20,6 +20,8 @@ def missing(namespace: str, name: str, present: Iterable[str]) -> AttributeError
     if not name.startswith("_") and name in _torch_names()[namespace]:
         namesakes = " and ".join(op for op in built_in() if op.endswith(f".{name}"))
         hint = f"; it has {namesakes}" if namesakes else ""
+        if namespace == "torch.nn":
+            hint += "; with torch installed, opwire_torch runs modules on the server"
         return AttributeError(f"torch has {namespace}.{name}, but opwire does not support it yet{hint}")
     hint = "" if name.startswith("_") else did_you_mean(name, (n for n in present if not n.startswith("_")))
     return AttributeError(f"opwire{namespace.removeprefix('torch')} has no attribute {name!r}{hint}")
