@@ -2,6 +2,7 @@ import pytest
 import torch
 from torch import nn
 from torch.nn.utils import rnn
+from torch.utils.checkpoint import checkpoint
 
 import opwire_torch
 from device.layer_cases import assert_as_local, moved, normal
@@ -64,6 +65,18 @@ def test_a_layer_and_its_gradients_have_local_bits_and_strides(device, name, use
 def test_a_given_state_gets_its_gradient(device):
     states = normal(1, 3, 19), normal(1, 3, 19)
     assert_as_local(device, lambda layer, x, *hx: layer(x, hx), nn.LSTM(5, 19), normal(4, 3, 5), *states)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("use_reentrant", [False, True])
+def test_a_checkpoint_repeats_a_layers_dropout(device, use_reentrant):
+    layer, values, gradients = LAYERS["deep gru"](), normal(4, 3, 5), []
+    for place in ("cpu", device):
+        sequence = moved(values, place)
+        torch.manual_seed(0)
+        checkpoint(moved(layer, place), sequence, use_reentrant=use_reentrant)[0].square().sum().backward()
+        gradients.append(sequence.grad.cpu())
+    assert torch.equal(*gradients)
 
 
 def test_a_packed_sequence_is_padded_again(device):

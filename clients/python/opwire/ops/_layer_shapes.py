@@ -73,7 +73,7 @@ def check_fast_path(args: Arguments) -> None:
     first, heads = (args["src"], args["num_heads"]) if is_encoder else (args["query"], args["num_head"])
     if len(first.shape) != 3 or not first.dtype.is_floating_point:
         raise RefusedError(f"expected a 3-D floating point input, got {first.dtype}{list(first.shape)}")
-    batch, length, width = *first.shape[:2], args["embed_dim"]
+    (batch, length, _), width = first.shape, args["embed_dim"]
     if min(heads, width) < 1 or width % heads:
         raise RefusedError(f"embed_dim, {width}, must be a positive multiple of num_heads, {heads}")
     shapes: dict[str, Shape] = {

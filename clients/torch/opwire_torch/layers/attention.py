@@ -1,6 +1,7 @@
 """`scaled_dot_product_attention`, with the server's fused kernel wherever local torch would use one."""
 
 import functools
+from typing import Any
 
 import torch
 from torch.nn.attention import SDPBackend
@@ -42,7 +43,7 @@ def _may_be_fused(tensors: tuple[torch.Tensor | None, ...], options: foresight.A
         return False
     if connection.current().is_cpu:
         return bool(_choice_of_a_cpu(*tensors, **options) != SDPBackend.MATH.value)
-    flags = torch.backends.cuda
+    flags: Any = torch.backends.cuda
     return bool(flags.flash_sdp_enabled() or flags.mem_efficient_sdp_enabled() or flags.cudnn_sdp_enabled())
 
 
