@@ -44,8 +44,7 @@ def laid_out(shape: Sequence[int], dtype: torch.dtype, is_swapped: bool = False)
 def is_transformed(tensors: Sequence[torch.Tensor | None]) -> bool:
     """By `torch.func` or forward-mode autograd, which have to see each step of a layer."""
     return any(
-        torch.func.debug_unwrap(it, recurse=False) is not it
-        or forward_ad.unpack_dual(it).tangent is not None  # type: ignore[no-untyped-call]
+        torch.func.debug_unwrap(it, recurse=False) is not it or forward_ad.unpack_dual(it).tangent is not None  # type: ignore[no-untyped-call]
         for it in tensors
         if it is not None
     )
