@@ -36,7 +36,7 @@ ROWS: dict[str, Callable[[Bench], Row]] = {
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python benchmarks/speed", description=__doc__)
     parser.add_argument("--only", metavar="NAME,...", default=",".join(ROWS), help=f"of {', '.join(ROWS)}")
-    parser.add_argument("--rounds", metavar="N", type=int, default=7)
+    parser.add_argument("--rounds", metavar="N", type=int, default=9)
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--json", metavar="FILE", type=Path, help="also write every figure here")
     args = parser.parse_args()

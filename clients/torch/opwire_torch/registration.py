@@ -30,7 +30,7 @@ def register() -> torch_private.Library:
     kernels |= copies.KERNELS | shapes.KERNELS | fast_paths.KERNELS
     for name in names:
         # Torch composes the others of these.
-        if name in kernels or torch_private.has_kernel(name, "CPU"):
+        if name in kernels or name in outs.COMPOSED or torch_private.has_kernel(name, "CPU"):
             library.impl(name, kernels.get(name) or _unlisted(name, kernels), KEY)
     for module in (cures, layers, autocast):
         module.register(library)
