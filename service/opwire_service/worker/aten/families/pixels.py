@@ -33,8 +33,8 @@ def _guard_pad_backward(mode: str, rank: int, args: Arguments) -> None:
     _guard_pad(args)
     expect_rank(args, "self", rank + 1, rank + 2)
     input, named = args["self"], _as_pad(mode, args)
-    sides = pixels.padded_sides(named)[:rank]
-    if len(sides) < rank or any(
+    sides = pixels.padded_sides(named)
+    if len(args["padding"]) != 2 * rank or any(
         not size or (mode == "reflect" and max(ends) >= size) for size, *ends in sides
     ):
         raise RefusedError(f"padding {args['padding']} cannot {mode} self, of shape {list(input.shape)}")

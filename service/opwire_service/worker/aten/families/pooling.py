@@ -3,6 +3,7 @@
 import math
 from functools import partial
 
+from opwire.wire.errors import RefusedError
 from opwire_service.control import WorkerConfig
 from opwire_service.worker import bounds, sizes
 from opwire_service.worker.aten.families import as_op
@@ -11,6 +12,7 @@ from opwire_service.worker.aten.trusted import (
     expect_indices,
     expect_rank,
     expect_shape,
+    make_contiguous,
 )
 from opwire_service.worker.families.pooling import adapted, adapting_steps
 from opwire_service.worker.guards import Arguments
@@ -41,8 +43,12 @@ def _guard_backward(rank: int, args: Arguments) -> None:
     expect_rank(args, "grad_output", args["self"].ndim, args["self"].ndim)
     input, shape = args["self"], args["grad_output"].shape
     expect_gradient(args, "grad_output", input.shape[:-rank] + shape[-rank:], input.dtype)
+    if 0 in input.shape[-rank:]:
+        raise RefusedError(f"self has shape {list(input.shape)}, and a pooled axis must not be empty")
     if "indices" in args:
         expect_shape(args, "indices", shape)
+        if rank == 3 and "kernel_size" not in args:
+            make_contiguous(args, "grad_output", "indices")
         # For sliding windows over images, a GPU only compares the indices.
         if input.is_cpu or rank == 3 or "kernel_size" not in args:
             expect_indices(args["indices"], "indices", input.shape[-rank:].numel())
