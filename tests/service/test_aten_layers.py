@@ -33,11 +33,14 @@ def names_on(device):
     }
 
 
-def assert_refused(device, call, error, words):
+def assert_refused(device, call, error, words, **more):
+    def run():
+        eval(call, names_on(device) | more)
+        opwire_torch.session().synchronize()
+
     kept = torch.arange(3, device=device)
     with pytest.raises(error, match=words):
-        eval(call, names_on(device))
-        opwire_torch.session().synchronize()
+        run()
     assert (kept * 2).tolist() == [0, 2, 4]
 
 
@@ -78,6 +81,8 @@ a._adaptive_avg_pool3d_backward(x(1, 1, 1, 1), x(9, 2, 2, 2))
     call for \[9, 1, 1, 1\]
 a._adaptive_avg_pool2d_backward(x(1, 1, 1), x(9))
     self has 1 dimensions, and must have 3 or 4
+a._adaptive_avg_pool2d_backward(x(1, 3, 3), x(1, 0, 4))
+    a pooled axis must not be empty
 a.adaptive_max_pool2d_backward(x(1, 2, 2), x(1, 2, 2), i([[[0]]]))
     indices has shape
 a.max_pool2d_with_indices(x(1, 2, 2), [3], [1], [0], [2**31 - 1])
@@ -137,6 +142,8 @@ a.grid_sampler_2d_backward(x(1, 1, 1, 1), x(1, 1, 2, 2), x(1, 1, 1, 2) * nan, 0,
 a.grid_sampler_2d(x(1, 1, 200, 200).half(), x(1, 1, 1, 2).half(), 0, 0, False)
     16 bits
 a.reflection_pad1d_backward(x(1, 11), x(1, 2), [9, 0])
+    cannot reflect self
+a.reflection_pad1d_backward(x(1, 1, 4), x(1, 1, 2), [1, 1, 1, 1])
     cannot reflect self
 a.replication_pad2d_backward(x(1, 2, 2), x(9, 2, 2), [0, 0, 0, 0])
     call for \[9, 2, 2\]
@@ -234,9 +241,7 @@ def test_a_layer_is_held_to_the_limits(device, call, words):
 
 def test_a_bad_index_leaves_every_row_of_an_embedding_as_it_was(device):
     table = torch.ones(2, 4, device=device)
-    with pytest.raises(IndexError, match="index 2"):
-        torch.embedding_renorm_(table, torch.tensor([0, 2], device=device), 1.0, 2.0)
-        opwire_torch.session().synchronize()
+    assert_refused(device, "a.embedding_renorm_(table, i([0, 2]), 1, 2)", IndexError, "index 2", table=table)
     assert table.tolist() == [[1.0] * 4] * 2
 
 
@@ -259,6 +264,7 @@ a.native_group_norm_backward(last(G), odd(X), x(2, 2), x(2, 2), odd(x(4)), 2, 4,
 a.native_layer_norm_backward(odd(G), X, [3, 3], odd(x(2, 4)), odd(x(2, 4)), x(3, 3), x(3, 3), ALL)
 a._weight_norm_interface(odd(X), odd(x(2, 1, 1, 1)), 0)
 a._weight_norm_interface_backward(odd(G), X, x(2, 1, 1, 1), x(2, 1, 1, 1), 0)
+[a.adaptive_max_pool3d_backward(x(2, 1, 1, 2), X, odd(i([[[[3, 35]]], [[[7, 20]]]])))]
 a._embedding_bag(x(3, 2), odd(i([0, 2, 1])), odd(i([0, 1])), False, 2)
 """
 
