@@ -1,6 +1,9 @@
 """Distances between points, and their gradients."""
 
 import math
+from typing import Any
+
+import torch
 
 from opwire.wire.errors import RefusedError
 from opwire_service.control import WorkerConfig
@@ -42,6 +45,12 @@ def _between_two_sets(args: Arguments) -> None:
     _one_for_each_pair(args, ("grad", "cdist"), [*batch, x1.shape[-2], x2.shape[-2]])
 
 
+def _pdist_backward(kernel: Any, args: Arguments) -> Any:
+    """Without points, torch's kernel writes to a row that is not there."""
+    return kernel(**args) if args["self"].numel() else torch.zeros_like(args["self"])
+
+
+KERNELS = {"_pdist_backward": _pdist_backward}
 LIKE: dict[str, Like] = dict.fromkeys(("_cdist_forward", "_cdist_backward"), ("cdist", as_op))
 SIZES = {
     "_pdist_forward": sizes.Rule(_pairs, at_most=lambda args: int(args["self"].numel() ** 2)),
