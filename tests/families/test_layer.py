@@ -100,6 +100,7 @@ def test_a_bad_position_leaves_every_row_as_it_was():
     ("statement", "error", "words"),
     [
         ("attend(heads, heads[:, :, :2], heads)", RefusedError, "key has 2 rows and value has 5"),
+        ("attend(heads, heads[:, :0], heads, enable_gqa=True)", RefusedError, "no heads"),
         ("F.embedding(labels, x.requires_grad_(), sparse=True)", RefusedError, "sparse gradient"),
         ("F.batch_norm(x, one.expand(3), y[0], training=True)", RefusedError, "running_mean is an expanded"),
         (
@@ -183,3 +184,15 @@ def test_a_reference_gives_a_value_known_by_hand(op, args, options, known):
     with np.errstate(all="ignore"):
         expected = built_in_checks()[f"nn.functional.{op}"].reference(*tensors, **options)
     np.testing.assert_allclose(expected.value, known, rtol=1e-14)
+
+
+@pytest.mark.parametrize("fault", ["overlapping query", "narrow mask"])
+def test_attention_is_right_where_torchs_fused_kernel_is_not(fault):
+    rng = np.random.default_rng(0)
+    line, key, value = rng.normal(size=12), *rng.normal(size=(2, 1, 1, 37, 8))
+    mask = rng.normal(size=(5, 37)).astype(np.float32 if fault == "narrow mask" else np.float64)
+    query = opwire.tensor(line).unfold(0, 8, 1)[None, None]
+    query = query if fault == "overlapping query" else query.contiguous()
+    weights = np.exp(query.numpy() @ key.swapaxes(2, 3) / math.sqrt(8) + mask)
+    found = F.scaled_dot_product_attention(query, *map(opwire.tensor, (key, value, mask)))
+    np.testing.assert_allclose(found.numpy(), weights / weights.sum(3, keepdims=True) @ value, atol=1e-12)

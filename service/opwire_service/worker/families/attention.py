@@ -1,6 +1,9 @@
 """Attention."""
 
 import math
+from typing import Any
+
+import torch
 
 from opwire.wire.errors import RefusedError
 from opwire_service.control import WorkerConfig
@@ -36,6 +39,26 @@ def _a_value_for_each_key(args: Arguments) -> None:
         )
 
 
+def _can_run(args: Arguments) -> None:
+    _a_value_for_each_key(args)
+    heads = [getattr(args[name], "shape", ())[-3:-2] for name in ("query", "key", "value")]
+    if args.get("enable_gqa") and (0,) in heads[1:] and len(set(heads)) > 1:
+        raise RefusedError("key or value has no heads, and with enable_gqa torch would divide by 0 and crash")
+
+
+def attend(query: Any, key: Any, value: Any, attn_mask: Any = None, **options: Any) -> torch.Tensor:
+    if isinstance(query, torch.Tensor):
+        # The CPU's fused kernel lays its output out like the query, and takes the rows to be contiguous.
+        # Where the query's rows overlap they need not be, and it gives wrong values and unwritten memory.
+        if sum(size > 1 and step == 1 for size, step in zip(query.shape, query.stride(), strict=True)) > 1:
+            query = query.contiguous()
+        # It also takes a float32 mask beside float64, and misreads it.
+        if query.dtype is torch.float64 and getattr(attn_mask, "dtype", None) is torch.float32:
+            attn_mask = attn_mask.double()
+    return torch.nn.functional.scaled_dot_product_attention(query, key, value, attn_mask, **options)
+
+
+KERNELS = {_NAME: attend}
 SIZES = {_NAME: Rule(lambda args: _queries(args) * args["value"].shape[-1])}
 COSTS = {_NAME: _cost}
-GUARDS = {_NAME: _a_value_for_each_key}
+GUARDS = {_NAME: _can_run}
