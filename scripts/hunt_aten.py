@@ -152,11 +152,12 @@ def main() -> int:
     parser.add_argument("--calls", type=int, default=300, help="for each overload")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--most", type=int, default=4, help="findings after which it leaves an overload")
+    parser.add_argument("--without-samples", action="store_true", help="start from made-up calls")
     parser.add_argument("--allocations", action="store_true")
     options = parser.parse_args()
     warnings.simplefilter("ignore")
     torch.set_num_threads(1)
-    sound, seen = sound_calls(), Counter[str]()
+    sound, seen = sound_calls(not options.without_samples), Counter[str]()
     torch.set_grad_enabled(False)
     _fenced_memory()
     quiet = {"ran"} if options.allocations else {"ran", "allocation"}

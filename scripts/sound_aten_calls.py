@@ -88,6 +88,7 @@ def _beyond_the_samples() -> None:
         layers.ctc_loss(ones(6, 2, 4).log_softmax(2), torch.tensor([[1, 2], [3, 1]]), (6, 5), (2, 1)),
         layers.interpolate(ones(1, 2, 5, 4), (3, 6), mode="bicubic", antialias=True),
         *(aten._weight_norm_interface(ones(3, 3), ones(3, 1).movedim(0, dim), dim)[0] for dim in (0, 1)),
+        torch.fft.irfft(torch.fft.rfft2(ones(3, 4, 6))),
         aten.native_dropout(ones(3, 4), 0.5, True)[0],
         torch.distributions.Gamma(ones(3, 2), 1.0).rsample(),
         torch.distributions.Dirichlet(ones(2, 3)).rsample(),
@@ -104,11 +105,11 @@ def _beyond_the_samples() -> None:
                 step(*lists, [ones(), ones()], **rates, amsgrad=amsgrad, maximize=False)
 
 
-def sound_calls() -> dict[str, list[Call]]:
+def sound_calls(with_samples: bool) -> dict[str, list[Call]]:
     """By overload, on the allow-list or not."""
-    if not CACHE.exists():
+    if with_samples and not CACHE.exists():
         CACHE.write_text(json.dumps(_record()))
-    calls: dict[str, list[Call]] = json.loads(CACHE.read_text())
+    calls: dict[str, list[Call]] = json.loads(CACHE.read_text()) if with_samples else {}
     with _Recorder() as recorder:  # type: ignore[no-untyped-call]
         _beyond_the_samples()
     return recorder.calls | calls

@@ -36,11 +36,11 @@ def step(runner: Runner, command: Step) -> None:
                 # The state, and each term of the update, is as large as a dense parameter.
                 limits.check_dense_copy(param, "an optimiser's update", runner.config)
                 if group.get("fused"):
-                    _refuse_unlike_layouts(param, {"gradient": grad, **optimizer.state.get(param, {})})
+                    refuse_unlike_layouts(param, {"gradient": grad, **optimizer.state.get(param, {})})
     optimizer.step()
 
 
-def _refuse_unlike_layouts(param: torch.Tensor, companions: dict[str, Any]) -> None:
+def refuse_unlike_layouts(param: torch.Tensor, companions: dict[str, Any]) -> None:
     """A fused step walks the raw memory of a parameter, its gradient and its state, and checks nothing."""
     layout = _layout_of(param)
     expected = 1

@@ -1,7 +1,7 @@
 """Tensors over the session's storages, and results in the layout that the client expects."""
 
+import functools
 import math
-from collections.abc import Sequence
 
 import torch
 
@@ -13,6 +13,10 @@ from opwire_service.worker import limits
 from opwire_service.worker.runner import Runner
 from opwire_service.worker.tensors import TORCH_DTYPES, distinct, sketch, wire_dtype
 
+Sizes = tuple[int, ...]
+
+# A model uses the same few layouts at every step.
+_REMEMBERED = 4096
 _DTYPES = {ours.name: theirs for ours, theirs in TORCH_DTYPES.items()}
 _MOST_SIZE = (1 << 63) - 1
 
@@ -21,21 +25,27 @@ def _dtype(name: str) -> torch.dtype:
     return _DTYPES.get(name) or TORCH_DTYPES[as_dtype(name)]
 
 
-def _span(shape: Sequence[int], strides: Sequence[int], what: str, config: WorkerConfig) -> int:
+def _span(shape: Sizes, strides: Sizes, what: str, config: WorkerConfig) -> int:
     """The elements from the first to the last."""
     if len(shape) != len(strides):
         raise WireError(f"{what} has {len(shape)} sizes and {len(strides)} strides")
     limits.check_rank(len(shape), what, config)
+    count, span = _measure(shape, strides, what)
+    limits.check_elements(count, what, config)
+    return span
+
+
+@functools.lru_cache(_REMEMBERED)
+def _measure(shape: Sizes, strides: Sizes, what: str) -> tuple[int, int]:
     count = span = 1
     for size, stride in zip(shape, strides, strict=True):
         if not (0 <= size <= _MOST_SIZE and 0 <= stride <= _MOST_SIZE):
             raise WireError(f"{what} has shape {list(shape)} and strides {list(strides)}, which cannot be")
         count *= size
         span += (size - 1) * stride
-    limits.check_elements(count, what, config)
     if not count and math.prod(filter(None, shape)) > _MOST_SIZE:
         raise WireError(f"{what} has shape {list(shape)}, whose strides would overflow")
-    return span if count else 0
+    return count, span if count else 0
 
 
 def tensor_of(view: View, runner: Runner, is_written: bool = False) -> torch.Tensor:
@@ -68,7 +78,7 @@ def tensor_of(view: View, runner: Runner, is_written: bool = False) -> torch.Ten
 
 def check_layout(layout: Layout, device: torch.device, config: WorkerConfig) -> None:
     span = _span(layout.shape, layout.strides, "the result", config)
-    if span and not is_dense(layout.shape, layout.strides):
+    if span and not _is_dense(layout.shape, layout.strides):
         raise WireError(f"a result cannot have strides {list(layout.strides)}, which leave gaps or overlap")
     if device.type == "cpu":
         limits.check_host_bytes(span * _dtype(layout.dtype).itemsize, "the result", config)
@@ -77,7 +87,7 @@ def check_layout(layout: Layout, device: torch.device, config: WorkerConfig) -> 
 def layout_of(result: torch.Tensor) -> Layout:
     """Its own strides, unless they leave gaps or overlap."""
     strides = result.stride()
-    if not (result.is_contiguous() or is_dense(result.shape, strides)):
+    if not (result.is_contiguous() or _is_dense(result.shape, strides)):
         strides = torch.empty_like(result, device="meta").stride()
     return Layout(wire_dtype(result).name, tuple(result.shape), strides)
 
@@ -93,7 +103,7 @@ def laid_out(result: torch.Tensor, layout: Layout, taken: set[int]) -> torch.Ten
             f"{sketch(result)}; please report this as a fault of opwire"
         )
     is_lazy = result._is_zerotensor() or result.is_conj() or result.is_neg()
-    if not is_lazy and has_strides(result, layout.strides):
+    if not is_lazy and _has_strides(result, layout.strides):
         storage = result.untyped_storage()
         if storage.nbytes() == result.nbytes and storage._cdata not in taken:
             taken.add(storage._cdata)
@@ -102,7 +112,7 @@ def laid_out(result: torch.Tensor, layout: Layout, taken: set[int]) -> torch.Ten
     return copy.copy_(result)
 
 
-def has_strides(tensor: torch.Tensor, strides: tuple[int, ...]) -> bool:
+def _has_strides(tensor: torch.Tensor, strides: tuple[int, ...]) -> bool:
     own = tensor.stride()
     return (
         own == strides
@@ -113,7 +123,8 @@ def has_strides(tensor: torch.Tensor, strides: tuple[int, ...]) -> bool:
     )
 
 
-def is_dense(shape: Sequence[int], strides: Sequence[int]) -> bool:
+@functools.lru_cache(_REMEMBERED)
+def _is_dense(shape: Sizes, strides: Sizes) -> bool:
     """With no gaps and no overlap."""
     step = 1
     for stride, size in sorted(zip(strides, shape, strict=True)):

@@ -6,8 +6,8 @@ import torch
 
 from opwire.wire.errors import RefusedError
 from opwire_service.worker import sizes
-from opwire_service.worker.aten.views import has_strides, is_dense
 from opwire_service.worker.guards import Arguments
+from opwire_service.worker.optimizers import refuse_unlike_layouts
 from opwire_service.worker.tensors import broadcast_shape, sketch
 
 
@@ -18,25 +18,13 @@ def _largest(args: Arguments) -> int:
 
 
 def _in_step(args: Arguments) -> None:
-    """The fused kernel walks the memory of each tensor as if it were laid out like its parameter."""
     params = args["self"]
     names = ["grads", "exp_avgs", "exp_avg_sqs", *["max_exp_avg_sqs"] * args["amsgrad"]]
     for name in (*names, "state_steps"):
         if len(args[name]) != len(params):
             raise RefusedError(f"{name} has {len(args[name])} tensors, and self has {len(params)}")
     for place, param in enumerate(params):
-        dtype, shape, strides = param.dtype, param.shape, param.stride()
-        if param.numel() and not is_dense(shape, strides):
-            raise RefusedError(
-                f"self[{place}] has strides {list(strides)}, which leave gaps or overlap; use fused=False"
-            )
-        for name in names:
-            other = args[name][place]
-            if other.dtype is not dtype or other.shape != shape or not has_strides(other, strides):
-                raise RefusedError(
-                    f"{name}[{place}] is {sketch(other)} with strides {list(other.stride())}, and its "
-                    f"parameter is {sketch(param)} with strides {list(strides)}; use fused=False"
-                )
+        refuse_unlike_layouts(param, {name: args[name][place] for name in names})
     for name in "state_steps", "grad_scale", "found_inf":
         for number in args[name] if type(args[name]) is list else [args[name]]:
             if number is not None and (number.dtype is not torch.float32 or number.numel() != 1):
