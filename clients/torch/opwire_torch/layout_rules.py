@@ -112,8 +112,8 @@ def _lacks_channels_last(args: Arguments, server: Connection) -> bool:
     return args["input"].ndim == 5 and not torch_private.takes_mkldnn(args["input"], args["weight"], settings)
 
 
-def _cpu_statistics(args: Arguments, *shape: int) -> torch.Tensor:
-    """They have the dtype of the parameters, which may be float32 beside an input of half that size."""
+def _per_parameter(args: Arguments, *shape: int) -> torch.Tensor:
+    """In the dtype of the parameters, which may be float32 beside an input of half that size."""
     given = (args.get(it) for it in ("weight", "bias", "running_mean", "running_var", "input"))
     return torch.empty(shape, dtype=next(it.dtype for it in given if it is not None), device="meta")
 
@@ -127,7 +127,7 @@ def _batch_norm(args: Arguments, server: Connection) -> Any:
     if not server.is_cpu:
         return metas.run("native_batch_norm", args)
     image = args["input"]
-    saved = _cpu_statistics(args, image.shape[1] if args["training"] else 0)
+    saved = _per_parameter(args, image.shape[1] if args["training"] else 0)
     return _new(image, _cpu_batch_norm_format(image)), saved, saved
 
 
@@ -135,13 +135,13 @@ def _batch_norm_backward(args: Arguments, server: Connection) -> Any:
     if not server.is_cpu:
         return metas.run("native_batch_norm_backward", args)
     image = args["input"]
-    sums = _cpu_statistics(args, image.shape[1])
+    sums = _per_parameter(args, image.shape[1])
     return _new(image, _cpu_batch_norm_format(image)), sums, sums
 
 
 def _layer_norm(args: Arguments, server: Connection) -> Any:
     image, rank = args["input"], len(args["normalized_shape"])
-    saved = _cpu_statistics(args, *image.shape[:-rank], *[1] * rank)
+    saved = _per_parameter(args, *image.shape[:-rank], *[1] * rank)
     if not server.is_cpu:
         saved = _new(saved).to(torch.promote_types(image.dtype, torch.float32))
     return _new(image), saved, saved
@@ -154,12 +154,12 @@ def _layer_norm_backward(args: Arguments, _: Connection) -> Any:
 def _group_norm(args: Arguments, server: Connection) -> Any:
     if not server.is_cpu:
         return _in_rows("native_group_norm")(args, server)
-    saved = _cpu_statistics(args, args["N"], args["group"])
+    saved = _per_parameter(args, args["N"], args["group"])
     return _new(args["input"], suggested_format(args["input"])), saved, saved
 
 
 def _group_norm_backward(args: Arguments, server: Connection) -> Any:
-    image, sums = args["input"], _cpu_statistics(args, args["C"])
+    image, sums = args["input"], _per_parameter(args, args["C"])
     return _new(image, suggested_format(image) if server.is_cpu else _ROWS), sums, sums
 
 
@@ -177,12 +177,12 @@ def _log_sigmoid(args: Arguments, server: Connection) -> Any:
 def _embedding_bag(name: str) -> Rule:
     def rule(args: Arguments, server: Connection) -> Any:
         output, bags, sizes, largest = metas.run("_embedding_bag", args)
+        dtype = torch.promote_types(args["indices"].dtype, args["offsets"].dtype)
         if not server.is_cpu:
-            return output, bags, sizes, largest
+            return output, *(it.to(dtype) for it in (bags, sizes, largest))
         table, scales, mode = args["weight"], args.get("per_sample_weights"), args.get("mode", 0)
         is_packed = table.stride(1) == 1 and (scales is None or scales.stride(0) == 1)
         is_fast = is_packed and table.dtype is not torch.float64 and args.get("padding_idx", -1) < 0
-        dtype = torch.promote_types(args["indices"].dtype, args["offsets"].dtype)
         counted = len(output) if mode or name == "_embedding_bag" else len(args["offsets"])
         shapes = 0 if is_fast and not mode else len(bags), counted, output.shape if mode == 2 else counted
         return output, *(torch.empty(it, dtype=dtype, device="meta") for it in shapes)
@@ -217,7 +217,8 @@ RULES: dict[str, Rule] = {
     "native_group_norm_backward": _group_norm_backward,
     "_weight_norm_interface": _weight_norm,
     "log_sigmoid_forward": _log_sigmoid,
-    "_logcumsumexp": _like("self"),
+    **{name: _like("self") for name in ("_logcumsumexp", "_sample_dirichlet", "_standard_gamma_grad")},
+    "_dirichlet_grad": _like("x"),
     "linalg_eig": _eigenpairs,
     "nonzero_static": _in_rows("nonzero_static"),
     "_ctc_loss": lambda args, _: metas.run("_ctc_loss", args),  # its lengths are numbers, so it can

@@ -97,6 +97,8 @@ KERNELS: dict[str, Callable[..., Any]] = {
     "empty.memory_format": _empty,
     "empty_strided": _empty_strided,
     "_efficientzerotensor": _empty,
+    # Torch's kernel for all devices calls the CPU's or CUDA's directly.
+    "conj_physical_": lambda tensor: tensor.copy_(tensor.conj_physical()),
     "resize_": _resize,
     "set_": _set_to_nothing,
     "set_.source_Storage_storage_offset": _set,
