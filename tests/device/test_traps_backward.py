@@ -3,8 +3,10 @@ import functools
 import gc
 import itertools
 import operator
+import signal
 import sys
 import threading
+import time
 import traceback
 import weakref
 from concurrent.futures import ThreadPoolExecutor
@@ -15,7 +17,6 @@ from torch import nn
 from torch.utils.checkpoint import checkpoint
 
 from device.isolated import isolated
-from opwire_torch import pending_errors
 
 
 class HookError(Exception):
@@ -130,22 +131,33 @@ def test_a_hooks_exception_is_not_kept_alive(device):
     assert reference() is None
 
 
+class InterruptedAtItsEnd:
+    def __del__(self):
+        signal.raise_signal(signal.SIGINT)
+
+
 @isolated
 def test_ctrl_c_that_comes_while_torchs_engine_runs_is_an_ordinary_interrupt(device):
-    # All in C, so the interrupt waits for the next Python code that the engine runs.
-    interrupt = functools.partial(next, itertools.starmap(_thread.interrupt_main, itertools.repeat(())))
+    def interrupted_backward():
+        x = torch.ones(2, device=device, requires_grad=True)
+        # All in C, so the interrupt is still pending when the engine next asks the device's guard.
+        interrupts = itertools.starmap(_thread.interrupt_main, itertools.repeat(()))
+        x.register_post_accumulate_grad_hook(functools.partial(next, interrupts))
+        (x * 3).sum().backward()
+        time.sleep(120)
+
+    for _ in range(2):
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # as a notebook does for each cell
+        with pytest.raises(KeyboardInterrupt):
+            interrupted_backward()
+    with pytest.raises(KeyboardInterrupt):
+        signal.raise_signal(signal.SIGINT)
+    with pytest.raises(KeyboardInterrupt):
+        time.sleep(120 * len([InterruptedAtItsEnd()]))
+    signal.signal(signal.SIGINT, fail)
     x = torch.ones(2, device=device, requires_grad=True)
-    loss = hooked(x, lambda y: y.register_hook(interrupt)).sum()
-    with pytest.raises(KeyboardInterrupt):
-        loss.backward()
     assert torch.autograd.grad((x * 3).sum(), x)[0].tolist() == [3, 3]
-
-
-def test_the_guards_callback_lets_an_interrupt_pass_by():
-    answers, steps = [], [_thread.interrupt_main, pending_errors.constant_callback(7)]
-    with pytest.raises(KeyboardInterrupt):
-        answers.extend(map(operator.call, steps))
-    assert answers == [None, 7]
+    assert signal.getsignal(signal.SIGINT) is fail
 
 
 @pytest.mark.parametrize("reentrant", [False, True])

@@ -107,7 +107,7 @@ def seed_in(state: torch.Tensor) -> int:
 
 
 def read_state(server: Connection, handle: int | None) -> torch.Tensor:
-    state = server.executor.ask(GeneratorState(handle), bytes)
+    state: bytes = server.executor.ask(GeneratorState(handle), bytes)
     return torch.frombuffer(bytearray(state), dtype=torch.uint8).clone()
 
 

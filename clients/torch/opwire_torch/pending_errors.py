@@ -1,41 +1,71 @@
-"""A callback that torch's C++ may call where no exception can pass, even while one is being raised.
+"""A method that torch's C++ may call where no exception can pass, even while one is being raised.
 
-A failure in such a callback aborts the process. One written in Python fails if an exception is pending, and
-also if it is the first Python code to run after Ctrl-C. So this one is a chain of C iterators, which runs no
-bytecode, and it sets a pending exception aside.
+A failure there aborts the process. So the method sets a pending exception aside, and is a chain of C
+iterators, since bytecode would run the handler of a pending signal. Between looking the method up and calling
+it, pybind11 runs such handlers itself, so the handler of Ctrl-C has to know that moment.
 """
 
 import ctypes
 import functools
 import operator
+import signal
 import struct
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from types import FrameType
 from typing import Any
 
 # Of an exception's type, value and traceback.
 _ADDRESSES = struct.Struct("3P")
-_TAKES_THREE = ctypes.PYFUNCTYPE(None, *[ctypes.c_void_p] * 3)
-_restore = _TAKES_THREE(("PyErr_Restore", ctypes.pythonapi))
-_set_aside = threading.local()
+_restore = ctypes.PYFUNCTYPE(None, *[ctypes.c_void_p] * 3)(("PyErr_Restore", ctypes.pythonapi))
+# With no argument types, since checking them would trip over the pending exception.
+_fetch = ctypes.PYFUNCTYPE(None)(("PyErr_Fetch", ctypes.pythonapi))
+_RETRY_SECONDS = 0.01
+_thread = threading.local()
 
 
-def constant_callback(answer: Any) -> Callable[[], Any]:
-    class Answers(dict[tuple[int, ...], Any]):
+def _calls_of(function: Callable[..., Any], *args: Any) -> Iterator[Any]:
+    return iter(functools.partial(function, *args), ...)
+
+
+def constant_method(answer: Any) -> property:
+    method = map({None: answer}.get, _calls_of(setattr, _thread, "is_calling", False)).__next__
+
+    class MethodByException(dict[tuple[int, ...], Any]):
         def __missing__(self, addresses: tuple[int, ...]) -> Any:
-            _set_aside.addresses = addresses
-            return answer
+            _thread.set_aside = addresses
+            return method
 
     slots = ctypes.create_string_buffer(_ADDRESSES.size)
     places = [ctypes.byref(slots, offset) for offset in range(0, _ADDRESSES.size, _ADDRESSES.size // 3)]
-    # With no argument types, since checking them would trip over the pending exception.
-    fetch = functools.partial(ctypes.PYFUNCTYPE(None)(("PyErr_Fetch", ctypes.pythonapi)), *places)
-    read = functools.partial(_ADDRESSES.unpack, slots)
-    fetched = map(operator.itemgetter(1), zip(iter(fetch, ...), iter(read, ...), strict=False))
-    return map(Answers({(0, 0, 0): answer}).__getitem__, fetched).__next__
+    steps = zip(
+        _calls_of(_fetch, *places),
+        _calls_of(_ADDRESSES.unpack, slots),
+        _calls_of(setattr, _thread, "is_calling", True),
+        strict=False,
+    )
+    lookups = map(MethodByException({(0, 0, 0): method}).__getitem__, map(operator.itemgetter(1), steps))
+    return property(functools.partial(next, lookups))
 
 
 def raise_if_any() -> None:
-    """Raises what a callback has set aside on this thread."""
-    if addresses := vars(_set_aside).pop("addresses", None):
+    """Raises what the method has set aside on this thread."""
+    if addresses := vars(_thread).pop("set_aside", None):
         _restore(*addresses)
+
+
+def shield_from_ctrl_c() -> None:
+    """Stands in for Python's own handler, and for no other."""
+    may_handle = threading.current_thread() is threading.main_thread() and hasattr(signal, "pthread_kill")
+    if may_handle and signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, _interrupt)
+
+
+def _interrupt(number: int, frame: FrameType | None) -> None:
+    # A finaliser, as of each tensor's memory, would swallow it.
+    is_finalising = frame is not None and frame.f_code.co_name == "__del__"
+    if not (is_finalising or getattr(_thread, "is_calling", False)):
+        raise KeyboardInterrupt
+    threading.Timer(_RETRY_SECONDS, signal.pthread_kill, (threading.get_ident(), number)).start()
+    # If another signal's handler has cut a call short, nothing else would end it.
+    _thread.is_calling = False

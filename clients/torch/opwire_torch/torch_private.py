@@ -46,6 +46,7 @@ KEYS_OF_OTHER_KINDS = {
     f"NestedTensor{KEY}": "strided nested",
     f"Quantized{KEY}": "quantized",
 }
+_AUTOCAST = getattr(torch._C.DispatchKey, AUTOCAST_KEY)
 
 Library = Any
 OpOverload = Any
@@ -71,9 +72,7 @@ def claim_device(module: ModuleType) -> None:
         raise RuntimeError(f"torch has room for one outside device, and {holder!r} has taken it")
 
     class Guard(torch._C._acc.DeviceGuard):
-        # Looking in an instance's dictionary would lose a pending exception.
-        __slots__ = ()
-        type_ = pending_errors.constant_callback(torch._C._autograd.DeviceType.PrivateUse1)  # type: ignore[attr-defined]
+        type_ = pending_errors.constant_method(torch._C._autograd.DeviceType.PrivateUse1)
 
     # The first backward pass starts a thread for each device, after which a forked child can run none.
     with contextlib.suppress(RuntimeError), torch.inference_mode(False), torch.enable_grad():
@@ -158,14 +157,12 @@ def fall_through(key: str) -> Library:
 
 
 def without_autocast() -> contextlib.AbstractContextManager[None]:
-    return torch._C._ExcludeDispatchKeyGuard(
-        torch._C.DispatchKeySet(torch._C.DispatchKey.AutocastPrivateUse1)
-    )
+    return torch._C._ExcludeDispatchKeyGuard(torch._C.DispatchKeySet(_AUTOCAST))
 
 
 def below_autocast(op: OpOverload, keys: Any, /, *args: Any, **options: Any) -> Any:
     """Passes on a call that came with `keys`, and leaves autocast on for the ops that it makes."""
-    return op.redispatch(keys.remove(torch._C.DispatchKey.AutocastPrivateUse1), *args, **options)
+    return op.redispatch(keys.remove(_AUTOCAST), *args, **options)
 
 
 def is_view(tensor: torch.Tensor) -> bool:

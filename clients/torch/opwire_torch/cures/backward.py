@@ -4,11 +4,14 @@ from typing import Any
 
 import torch
 
-from opwire_torch import pending_errors
+from opwire_torch import connection, pending_errors
 from opwire_torch.cures.wrapping import Function
 
 
 def run(engine: Function, /, *args: Any, **options: Any) -> Any:
+    if connection.is_open():
+        # At each pass, since a notebook puts Python's handler back for each cell.
+        pending_errors.shield_from_ctrl_c()
     # For any graph: one whose root is on the CPU may still pass through the device.
     with torch.autograd.set_multithreading_enabled(False):
         try:

@@ -1,7 +1,6 @@
 """The methods of `torch.UntypedStorage` that would use the device's allocator or memory: it has neither."""
 
 import numbers
-from collections.abc import Iterator
 from typing import Any, NoReturn
 
 import torch
@@ -37,12 +36,13 @@ def _index(original: Function, storage: Storage, index: Any) -> Any:
     return original(storage, index)
 
 
-def _iterate(_: Function, storage: Storage) -> Iterator[int]:
+def _iterate(_: Function, storage: Storage) -> Any:
     return iter(storage.cpu())
 
 
 def _read(original: Function, storage: Storage, *args: Any) -> Storage:
-    return storage.copy_(original(torch.UntypedStorage(storage.nbytes()), *args))
+    local = torch.empty(storage.nbytes(), dtype=torch.uint8, device="cpu").untyped_storage()
+    return storage.copy_(original(local, *args))
 
 
 def _swap_bytes(original: Function, storage: Storage, width: int) -> None:
