@@ -100,11 +100,6 @@ def new_tensor(allocation: Allocation, layout: Layout) -> torch.Tensor:
 def allocation_of(tensor: torch.Tensor) -> Allocation | None:
     """None for a tensor of another device."""
     allocation: Allocation | None = tensor.untyped_storage().__dict__.get("allocation")
-    if allocation is None and tensor.device.type == torch_private.NAME:
-        raise RuntimeError(
-            "this tensor was made from an address, as DLPack does it, but the opwire device's memory is on "
-            "the server; share its .cpu() instead"
-        )
     return allocation
 
 
