@@ -1,6 +1,7 @@
 """Each rule against torch's own autocast kernel, on tensors that have only a device and a dtype."""
 
 import itertools
+import re
 
 import pytest
 import torch
@@ -9,6 +10,7 @@ from opwire_torch import connection, torch_private
 from opwire_torch.autocast_rules import ON_CPU, ON_CUDA, WHOLE_LAYERS
 
 TABLES = {"cpu": ON_CPU, "cuda": ON_CUDA}
+ABSENT = {"cholesky", "qr"} if torch.__version__ >= "2.14" else {"linalg_matrix_sqrth"}
 FILLERS = {"bool": False, "int": 1, "float": 1.0, "number": 2, "str": "fro", "List[int]": [1]}
 
 
@@ -70,9 +72,11 @@ def below_autocast(op, device, low, dtypes, result_dtype):
 @pytest.mark.parametrize("kind", TABLES)
 def test_the_tables_name_the_ops_that_torch_autocasts(kind):
     key = f"Autocast{kind.upper()}"
-    torchs = {name for name in torch_private.aten_names() if torch_private.has_kernel(name, key)}
+    # Torch composes those for named dimensions, which it has before 2.13, of the plain ones.
+    names = [name for name in torch_private.aten_names() if not re.search("imname|names_", name)]
+    torchs = {name for name in names if torch_private.has_kernel(name, key)}
     # Only a build with cuDNN has a kernel for `_cudnn_rnn`.
-    assert set(TABLES[kind]) == torchs - {"_cudnn_rnn"} | set(WHOLE_LAYERS.split())
+    assert set(TABLES[kind]) - ABSENT == torchs - {"_cudnn_rnn"} | set(WHOLE_LAYERS.split())
 
 
 @pytest.mark.parametrize("low", [torch.bfloat16, pytest.param(torch.float16, marks=pytest.mark.slow)])
@@ -80,7 +84,7 @@ def test_the_tables_name_the_ops_that_torch_autocasts(kind):
 def test_each_op_is_given_what_torch_would_give_it(device, monkeypatch, kind, low):
     monkeypatch.setattr(connection.current(), "is_cpu", kind == "cpu")
     mixes = [(low,), (torch.float32,), (low, torch.float32), (torch.float64, low), (torch.int64, low)]
-    for name in sorted({*ON_CPU, *ON_CUDA} - set(WHOLE_LAYERS.split())):
+    for name in sorted({*ON_CPU, *ON_CUDA} - set(WHOLE_LAYERS.split()) - ABSENT):
         op = torch_private.aten_op(name)
         for case in [*((mix, None) for mix in mixes), ((low,), torch.float64)]:
             theirs = below_autocast(op, torch.device(kind, 0), low, *case)

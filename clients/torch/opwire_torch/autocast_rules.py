@@ -1,6 +1,11 @@
-"""The precision in which torch's autocast runs each overload, on a CPU and on CUDA."""
+"""The precision in which torch's autocast runs each overload, on a CPU and on CUDA.
+
+No one release of torch has all of them.
+"""
 
 import enum
+
+import torch
 
 
 class Rule(enum.Enum):
@@ -26,8 +31,9 @@ _LOW = f"""
 _FLOAT32 = """
     binary_cross_entropy_with_logits cdist cosine_embedding_loss hinge_embedding_loss huber_loss kl_div
     l1_loss margin_ranking_loss mse_loss multi_margin_loss multilabel_margin_loss nll_loss nll_loss2d
-    poisson_nll_loss smooth_l1_loss soft_margin_loss triplet_margin_loss
+    poisson_nll_loss smooth_l1_loss soft_margin_loss triplet_margin_loss linalg_matrix_sqrth
 """
+_RMS_NORM = "rms_norm" if torch.__version__ >= "2.12" else ""
 
 
 def _table(names: dict[Rule, str]) -> dict[str, Rule]:
@@ -72,7 +78,7 @@ ON_CUDA = _table(
             acos asin cosh erfinv exp expm1 log log10 log1p log2 logsumexp pow.Scalar pow.Tensor_Scalar
             pow.Tensor_Tensor reciprocal rsqrt sinh softplus tan
             cosine_similarity dist frobenius_norm.dim group_norm layer_norm native_layer_norm nuclear_norm
-            nuclear_norm.dim pdist renorm rms_norm
+            nuclear_norm.dim pdist renorm {_RMS_NORM}
             upsample_nearest1d upsample_nearest2d upsample_nearest3d upsample_linear1d upsample_bilinear2d
             upsample_bicubic2d upsample_trilinear3d _upsample_bilinear2d_aa _upsample_bicubic2d_aa
             _upsample_nearest_exact1d _upsample_nearest_exact2d _upsample_nearest_exact3d

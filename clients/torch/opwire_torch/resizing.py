@@ -3,7 +3,7 @@
 import torch
 
 from opwire_torch import torch_private
-from opwire_torch.storages import set_layout, the_device
+from opwire_torch.storages import new_storage, set_layout, the_device
 
 
 def zeroed_storage(size: int) -> torch.UntypedStorage:
@@ -11,11 +11,30 @@ def zeroed_storage(size: int) -> torch.UntypedStorage:
 
 
 def resize(storage: torch.UntypedStorage, size: int) -> torch.UntypedStorage:
+    if not torch_private.CAN_RESIZE_STORAGES:
+        raise NotImplementedError(
+            "resizing a storage of the opwire device, or growing a tensor that shares one, needs torch 2.12 "
+            f"or later, and this is {torch.__version__}; make a new tensor instead"
+        )
+    torch_private.take_extent(storage, _reallocate(storage, size))
+    return storage
+
+
+def grown_for(tensor: torch.Tensor, storage: torch.UntypedStorage, size: int) -> torch.UntypedStorage:
+    """Where torch cannot resize a storage, a tensor that has one to itself may as well get another."""
+    is_its_own = tensor.untyped_storage() is storage and torch_private.count_of_tensors_over(storage) == 1
+    if torch_private.CAN_RESIZE_STORAGES or not is_its_own:
+        return resize(storage, size)
+    _reallocate(storage, size)
+    return new_storage(vars(storage)["allocation"], size)
+
+
+def _reallocate(storage: torch.UntypedStorage, size: int) -> torch.UntypedStorage:
+    """Changes only the memory on the server. What it gives has the new size, and is otherwise spent."""
     resized, kept = zeroed_storage(size), min(size, storage.nbytes())
     _first_bytes(resized, kept).copy_(_first_bytes(storage, kept))
     vars(storage)["allocation"].take_over(vars(resized)["allocation"])
-    torch_private.take_extent(storage, resized)
-    return storage
+    return resized
 
 
 def _first_bytes(storage: torch.UntypedStorage, count: int) -> torch.Tensor:

@@ -1,6 +1,7 @@
 """All that the device needs of torch's private API, which may change in any release."""
 
 import contextlib
+import ctypes
 import functools
 import os
 from collections.abc import Callable
@@ -14,19 +15,20 @@ from opwire_torch import pending_errors
 NAME = "opwire"
 KEY, AUTOGRAD_KEY, AUTOCAST_KEY = "PrivateUse1", "AutogradPrivateUse1", "AutocastPrivateUse1"
 TESTED_VERSIONS = ("2.13",)
+_VERSION = tuple(map(int, torch.__version__.split(".")[:2]))
+CAN_RESIZE_STORAGES = _VERSION >= (2, 12)
 
 # What `cures` wraps, as paths from `torch`.
 RUNS_OF_BACKWARD = ("autograd._engine_run_backward", "autograd.graph._engine_run_backward")
 TEXT_OF_ELEMENTS = "_tensor_str._tensor_str"
-# The metaclass of `torch.Generator`, which itself cannot be changed.
-MAKE_GENERATOR = "_opaque_base.OpaqueBaseMeta.__call__"
+MAKE_GENERATOR = "Generator.__class__.__call__"  # after `give_generator_a_metaclass`
 STORAGE_WRITE, STORAGE_READ = "UntypedStorage._write_file", "UntypedStorage._set_from_file"
 STORAGE_BYTESWAP = "UntypedStorage._byteswap"
 STORAGE_SHARING = ("UntypedStorage._share_fd_cpu_", "UntypedStorage._share_filename_cpu_")
 SYNCHRONIZE, GET_STREAM = "_C._accelerator_synchronizeDevice", "_C._accelerator_getStream"
 SET_DEVICE = ("_C._accelerator_setDeviceIndex", "_C._accelerator_exchangeDevice")
 HAS_ALLOCATOR = "_C._accelerator_isAllocatorInitialized"
-EMPTY_CACHES = ("_C._accelerator_emptyCache", "_C._accelerator_emptyHostCache")
+EMPTY_CACHES = ("_C._accelerator_emptyCache", *["_C._accelerator_emptyHostCache"] * (_VERSION >= (2, 12)))
 MEMORY_STATISTICS = tuple(
     f"_C._accelerator_{name}"
     for name in ("getDeviceStats", "getMemoryInfo", "resetPeakStats", "resetAccumulatedStats")
@@ -82,6 +84,16 @@ def claim_device(module: ModuleType) -> None:
     _setup_privateuseone_for_python_backend(NAME, module, device_guard=Guard())
 
 
+def give_generator_a_metaclass() -> None:
+    """The class cannot be changed, but a metaclass can. From 2.13 on, torch gives it one in this same way."""
+    if type(torch.Generator) is type:
+        metaclass = ctypes.py_object(type("GeneratorMeta", (type,), {}))
+        ctypes.pythonapi.Py_IncRef(metaclass)
+        # An object's type is the last field of its header.
+        field = id(torch.Generator) + object.__basicsize__ - ctypes.sizeof(metaclass)
+        ctypes.c_void_p.from_address(field).value = id(metaclass.value)
+
+
 def hollow_storage(address: int, device: torch.device, size: int) -> torch.UntypedStorage:
     """It has no memory. The address only tells it from others."""
     return torch._C._construct_storage_from_data_pointer(address, device, size)  # type: ignore[return-value]
@@ -92,6 +104,10 @@ def take_extent(storage: torch.UntypedStorage, other: torch.UntypedStorage) -> N
     # Torch swaps storages of different sizes only if one is empty.
     storage._swap_data_ptr_(hollow_storage(0, storage.device, 0))  # type: ignore[attr-defined]
     storage._swap_data_ptr_(other)  # type: ignore[attr-defined]
+
+
+def count_of_tensors_over(storage: torch.UntypedStorage) -> int:
+    return torch._C._storage_Use_Count(storage._cdata) - 1  # less its Python object
 
 
 def awaits_its_bytes(storage: torch.UntypedStorage) -> bool:
@@ -137,7 +153,11 @@ def has_kernel(name: str, key: str) -> bool:
 
 
 def schema_of(op: OpOverload | str) -> Schema:
-    return torch._C.parse_schema(op) if isinstance(op, str) else op._schema
+    if isinstance(op, str):
+        return torch._C.parse_schema(op)
+    if op._schema.name.endswith("dist_backward"):  # 2.14 renames an argument, and the wire does not
+        return schema_of(str(op._schema).replace("grad_output", "grad"))
+    return op._schema
 
 
 def negated(tensor: torch.Tensor) -> torch.Tensor:

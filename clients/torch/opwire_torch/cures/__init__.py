@@ -13,5 +13,6 @@ def register(library: torch_private.Library) -> None:
     storage_methods.register()
     wrap(torch_private.RUNS_OF_BACKWARD, backward.run)
     wrap(torch_private.TEXT_OF_ELEMENTS, printing.text_of_elements)
+    torch_private.give_generator_a_metaclass()
     wrap(torch_private.MAKE_GENERATOR, make_generator)
     compiling.register()
