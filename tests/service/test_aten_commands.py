@@ -3,9 +3,9 @@
 import msgspec
 import pytest
 import torch
-from aten_commands import Raw, cases
 
 import opwire
+from aten_commands import Raw, cases
 from opwire import LimitError, RefusedError
 from opwire.wire.messages import CONJUGATED, NEGATED, Layout, View
 from servers import running_server

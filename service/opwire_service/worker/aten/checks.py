@@ -44,7 +44,8 @@ def checks_for(overload: Overload, config: WorkerConfig) -> list[Admit]:
 def searches_for(overload: Overload) -> Iterator[Admit]:
     """For bad values. A CPU kernel that writes only to a new tensor needs none: it raises by itself."""
     lines = [(op_families.line_for(op, "BAD_VALUES"), translate) for op, translate in ops_behind(overload)]
-    for line, translate in [*lines, (families.line_for(overload.name, "BAD_VALUES"), dict)]:
+    lines.append((families.line_for(overload.name, "BAD_VALUES"), dict))
+    for line, translate in lines:
         if line:
             yield functools.partial(_search, overload, line, translate)
 

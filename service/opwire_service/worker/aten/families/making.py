@@ -11,7 +11,8 @@ def _fits_the_windows(args: Arguments) -> None:
     lengths = shape or [1]
     if not (-len(lengths) <= dim < len(lengths) and 0 <= size <= lengths[dim] and step > 0):
         raise RefusedError(f"dim {dim}, size {size} and step {step} give no windows of input_sizes {shape}")
-    lengths[dim] = (lengths[dim] - size) // step + 1
+    if shape:
+        shape[dim] = (shape[dim] - size) // step + 1
     if (given := list(args["grad_in"].shape)) != [*shape, size]:
         raise RefusedError(
             f"grad_in has shape {given} and the windows have {[*shape, size]}, so torch would read beyond it"
