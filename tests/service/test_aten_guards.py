@@ -57,6 +57,8 @@ ask("index_put_", self=(x := view([1, 0])), indices=[x], values=view(99))
     indices shares memory
 ask("index.Tensor", self=ones(2), indices=[None])
     holds no tensor
+ask("index.Tensor", self=ones(2), indices=[view([2], bits=2)])
+    cannot be negated
 ask("unfold_backward", grad_in=ones(4, 3), input_sizes=[10], dim=0, size=4, step=2)
     the windows have \[4, 4\]
 ask("unfold_backward", grad_in=ones(4, 3), input_sizes=[10], dim=0, size=3, step=0)
@@ -126,7 +128,7 @@ def test_a_fused_step_needs_tensors_that_are_alike(raw, op, change, words):
     "call",
     [
         "'index_put_', indices=[None, view([0, 3])], values=ones()",
-        "'index_put_', indices=[view([0, -3], bits=2)], values=ones(), accumulate=True",
+        "'index_put_', indices=[view([0, 3])], values=ones(), accumulate=True",
         "'index_add_', dim=1, index=view([0, 3]), source=ones(3, 2)",
         "'index_copy_', dim=0, index=view([0, 3]), source=ones(2, 3)",
         "'index_fill_.int_Scalar', dim=0, index=view([0, 3]), value=1",

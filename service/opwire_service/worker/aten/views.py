@@ -73,7 +73,11 @@ def tensor_of(view: View, runner: Runner, is_written: bool = False) -> torch.Ten
         runner.held[view.storage] = held.view(torch.uint8)
     if view.bits & CONJUGATED:
         tensor = tensor.conj()
-    return torch._neg_view(tensor) if view.bits & NEGATED else tensor
+    if not view.bits & NEGATED:
+        return tensor
+    if not (dtype.is_floating_point or dtype.is_complex):
+        raise RefusedError(f"a view of {view.dtype} cannot be negated: in an index, torch would ignore that")
+    return torch._neg_view(tensor)
 
 
 def check_layout(layout: Layout, device: torch.device, config: WorkerConfig) -> None:
