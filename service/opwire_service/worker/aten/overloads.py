@@ -22,6 +22,7 @@ Reader = Callable[[Any, Runner], Any]
 
 # Where a new tensor goes is the server's choice.
 _PLACEMENT = ("layout", "device", "pin_memory", "non_blocking")
+_ALIGN = "if the client has another release, install the same one on both"
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +45,10 @@ class Overload:
         args = dict(self.defaults)
         for name, value in given.items():
             if name not in self.readers:
-                raise TypeError(f"aten::{self.name} takes no argument {name[:100]!r} from a client")
+                raise TypeError(
+                    f"aten::{self.name} takes no argument {name[:100]!r} from a client in the server's torch "
+                    f"{torch.__version__}; {_ALIGN}"
+                )
             try:
                 args[name] = self.readers[name](value, runner)
             except msgspec.ValidationError as error:
@@ -67,9 +71,12 @@ def overload_named(name: str) -> Overload:
     else:
         packet, _, variant = name.partition(".")
         kernel = getattr(getattr(torch.ops.aten, packet, None), variant or "default", None)
-        if kernel is None:  # this torch is older than the list
-            raise refusal(name)
+        if kernel is None:
+            raise NotImplementedError(f"the server's torch {torch.__version__} has no aten::{name}; {_ALIGN}")
         schema = kernel._schema
+        if name.endswith("dist_backward"):  # torch 2.14 renames an argument, and the wire does not
+            schema = torch._C.parse_schema(str(schema).replace("grad_output", "grad"))
+            kernel = functools.partial(lambda op, grad, **rest: op(grad, **rest), kernel)
     taken = [it for it in schema.arguments if it.name not in _PLACEMENT]
     takes_numbers = torch._C._should_allow_numbers_as_tensors(name.partition(".")[0])
     mended = families.line_for(name, "KERNELS")
