@@ -115,6 +115,7 @@ def test_a_bad_position_leaves_every_row_as_it_was():
         ("F.mse_loss(one.expand(2**20, 1), one.expand(2**20))", LimitError, "max_elements"),
         ("F.pairwise_distance(lib.ones(2**40, 0), one)", LimitError, "max_elements"),
         ("F.cross_entropy(*[lib.ones(2**40, 0)] * 2, reduction='none')", LimitError, "max_elements"),
+        ("F.nll_loss(lib.ones(2**40, 1, 0, 1), lib.ones(2**40, 0, 1).long())", LimitError, "empty rows"),
         ("F.linear(one.expand(2**14, 2**20), one.expand(2**14, 2**20))", LimitError, "multiplications"),
         ("F.bilinear(one, one, one.expand(2**25, 1, 1))", LimitError, "a pass for each row"),
         ("attend(*[one.expand(1, 1, 2**22, 1)] * 3)", LimitError, "multiplications"),

@@ -5,7 +5,8 @@ from typing import Any
 import torch
 from torch.nn import functional
 
-from opwire_service.worker import bounds, sizes
+from opwire_service.control import WorkerConfig
+from opwire_service.worker import bounds, limits, sizes
 from opwire_service.worker.guards import Arguments
 from opwire_service.worker.kernels import Kernel
 
@@ -31,6 +32,11 @@ def _logits_or_samples(args: Arguments) -> int:
     return int(input.numel() or is_unreduced * sizes.resized(input, 1, 1))
 
 
+def cost_of_images(args: Arguments, config: WorkerConfig) -> None:
+    """Torch loops over the rows even if they are empty."""
+    limits.check_elements(limits.leaves_of(args["target"].shape), "the loss, counting empty rows,", config)
+
+
 def no_such_class(args: Arguments) -> str | None:
     shape, target = args["input"].shape, args["target"]
     if not shape or getattr(target, "dtype", None) not in _LABEL_DTYPES:
@@ -47,4 +53,5 @@ SIZES = {
     "nn.functional.nll_loss": sizes.like("target"),
     "nn.functional.cross_entropy": sizes.Rule(_logits_or_samples),
 }
+COSTS = dict.fromkeys(KERNELS, cost_of_images)
 BAD_VALUES: dict[str, bounds.BadValue] = dict.fromkeys(KERNELS, (no_such_class, IndexError))
