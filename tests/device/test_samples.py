@@ -94,6 +94,27 @@ def test_95_in_100_ops_match_in_every_sample(about, device):
     assert len(rest) <= 0.05 * len(found)
 
 
+def with_gradients(call, device, *args, **kwargs):
+    outputs = [it for it in tensors_in(call(device, *args, **kwargs)) if it.requires_grad]
+    inputs = [it for it in tensors_in((args, kwargs)) if it.requires_grad]
+    generator = torch.Generator().manual_seed(0)
+    weights = [torch.randn(it.shape, dtype=it.dtype, generator=generator).to(device) for it in outputs]
+    return torch.autograd.grad(outputs, inputs, weights, allow_unused=True) if outputs else None
+
+
+def traced(tensor):
+    return tensor.detach().requires_grad_(tensor.is_floating_point() or tensor.is_complex())
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", sorted(set(catalogue()) - set(EXCEPTIONS)))
+def test_some_samples_get_torchs_gradients_bit_for_bit(name, device):
+    for info, sample in spread(samples_of(name, DTYPES)[::-1], 2):
+        call = functools.partial(with_gradients, call_of(name, info))
+        args = mapped((sample.input, *sample.args), traced)
+        assert difference(call, args, sample.kwargs, device) is None, sample.summary()
+
+
 def test_a_last_bit_a_stride_a_write_and_an_error_each_count_as_a_difference(device):
     faults = (
         lambda x: x.nextafter(x + 1),
