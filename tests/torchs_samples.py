@@ -4,6 +4,7 @@ OPWIRE_TESTS_DTYPES=float16,complex64 tries other dtypes.
 """
 
 import functools
+import itertools
 import os
 
 import torch
@@ -51,13 +52,18 @@ def database():
 
 
 @functools.cache
-def _samples_in(name, dtype):
+def _samples_in(name, dtype, most):
     infos = (info for info in database()[name] if info.supports_dtype(dtype, "cpu"))
-    return [(info, sample) for info in infos for sample in info.sample_inputs("cpu", dtype)]
+    return [
+        (info, sample)
+        for info in infos
+        for sample in itertools.islice(info.sample_inputs("cpu", dtype), most)
+    ]
 
 
-def samples_of(name, dtypes):
-    return [pair for dtype in dtypes for pair in _samples_in(name, dtype)]
+def samples_of(name, dtypes, most=None):
+    """`most` is of each entry and dtype: some entries take seconds to make all of theirs."""
+    return [pair for dtype in dtypes for pair in _samples_in(name, dtype, most)]
 
 
 def spread(samples, about):

@@ -59,10 +59,11 @@ def differences(name, about, device):
     """For each sample, how it differs or None. An op that takes no float32 gets the dtypes that it takes."""
     if name in OWN_CALLS:
         return [difference(OWN_CALLS[name], [torch.arange(12.0).view(4, 3).t()], {}, device)]
-    samples = samples_of(name, DTYPES) or samples_of(name, [torch.int64, torch.complex64])
+    most = None if about == math.inf else 2 * about
+    samples = samples_of(name, DTYPES, most) or samples_of(name, [torch.int64, torch.complex64], most)
     _, is_excepted = EXCEPTIONS.get(name, ("", lambda sample: False))
     found = []
-    for info, sample in spread(samples, about):
+    for info, sample in spread(samples[::-1], about):
         call, args = call_of(name, info), (sample.input, *sample.args)
         if is_excepted(sample):
             call = functools.partial(_layouts_of, call)
@@ -109,7 +110,7 @@ def traced(tensor):
 @pytest.mark.slow
 @pytest.mark.parametrize("name", sorted(set(catalogue()) - set(EXCEPTIONS)))
 def test_some_samples_get_torchs_gradients_bit_for_bit(name, device):
-    for info, sample in spread(samples_of(name, DTYPES)[::-1], 2):
+    for info, sample in spread(samples_of(name, DTYPES, 8)[::-1], 2):
         call = functools.partial(with_gradients, call_of(name, info))
         args = mapped((sample.input, *sample.args), traced)
         assert difference(call, args, sample.kwargs, device) is None, sample.summary()
