@@ -83,3 +83,8 @@ def test_empty_tensors_take_no_handles(device):
     for shape in (0, (3, 0)):
         assert torch.empty(shape, device=device).numel() == 0
     assert executor.next_handle == before
+
+
+def test_a_kernel_that_would_write_at_the_tensors_address_is_refused(device):
+    with pytest.raises(NotImplementedError, match=r"aten::range\.out_"):
+        torch.ops.aten.range.out_(0, 1, out=torch.zeros(2, device=device))

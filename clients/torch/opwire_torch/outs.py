@@ -11,7 +11,7 @@ from opwire_torch import foresight, torch_private
 from opwire_torch.storages import allocation_of, set_layout, the_device
 
 # These have no CPU kernel, but what torch composes them of does not run on the device.
-COMPOSED = ("cummax.out", "cummin.out", "mode.values")
+COMPOSED = ("cummax.out", "cummin.out", "mode.values", "range.out_")
 _OPTIONS = ("dtype", "layout", "device", "pin_memory")
 # These compute in the dtype of `out`.
 _ACCUMULATING = ("sum", "nansum", "mean", "prod", "cumsum", "cumprod")
