@@ -160,6 +160,23 @@ def test_a_bad_value_raises_at_the_next_read_and_names_its_line(device, read):
         read(spoilt)
 
 
+@pytest.mark.parametrize("reads_its_result", [False, True])
+def test_an_error_tells_of_the_writes_that_it_cost(device, reads_its_result):
+    total, count = torch.zeros(1, device=device), torch.zeros(1, device=device)
+    spoilt = count[torch.tensor([7])]
+    for _ in range(2):
+        total += spoilt * 2
+        count += 1
+    with pytest.raises(IndexError, match="2 later in-place ops needed its result and wrote nothing"):
+        (spoilt if reads_its_result else count).item()
+    assert (total.item(), count.item()) == (0, 2)
+
+
+def test_integers_are_counted_in_bins_as_on_cuda(device):
+    counts = torch.tensor([0, 3, 3, 4, 1], dtype=torch.int32, device=device).histc(4, 0, 3)
+    assert (counts.dtype, counts.tolist()) == (torch.int32, [1, 1, 0, 2])
+
+
 def test_an_op_that_is_not_listed_raises_by_name(device):
     x = torch.ones(2, 2, device=device)
     with pytest.raises(NotImplementedError, match="does not run aten::geqrf"):

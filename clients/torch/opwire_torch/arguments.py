@@ -1,5 +1,6 @@
 """A call's arguments as the wire takes them, and all about them that its results' layouts can depend on."""
 
+import re
 from typing import Any
 
 import torch
@@ -11,7 +12,10 @@ from opwire_torch.storages import allocation_of, is_ours, the_device, view_of, w
 # Where a new tensor goes is the server's choice.
 _PLACEMENT = frozenset({"layout", "device", "pin_memory", "non_blocking"})
 _NUMBERS = frozenset({bool, int, float, complex})
+_OPERAND = re.compile("number|float|Tensor")
 _PLAIN_TENSORS = frozenset({torch.Tensor, torch.nn.Parameter})
+# In these, a number can change a result's layout.
+_BY_NUMBERS = ("arange", "recorded_")
 # Beside the elementwise ops, CUDA takes a CPU tensor of no dimensions in these.
 _TAKE_CPU_SCALARS = ("fill_", "masked_fill", "index_fill", "index_put_", "_foreach_mul", "floor_divide")
 
@@ -23,8 +27,8 @@ class Encoder:
         self._op = f"aten::{name}"
         self.written = [it.name for it in schema.arguments if it.alias_info and it.alias_info.is_write]
         # A number in these changes no shape, and may change at each step, as a learning rate does.
-        kinds = {it.name: str(it.type) for it in schema.arguments if not name.startswith("arange")}
-        self._operands = frozenset(it for it, kind in kinds.items() if "number" in kind or "Tensor" in kind)
+        kinds = {it.name: str(it.type) for it in schema.arguments if not name.startswith(_BY_NUMBERS)}
+        self._operands = frozenset(it for it, kind in kinds.items() if _OPERAND.search(kind))
         self._takes_cpu_scalars = is_elementwise or name.startswith(_TAKE_CPU_SCALARS)
 
     def encode(

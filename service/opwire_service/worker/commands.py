@@ -19,6 +19,7 @@ from opwire.wire.websocket import WebSocket
 from opwire_service.pulse import BEGUN, FAILED, OP, Pulse
 from opwire_service.worker import generators, gpu, inspection, optimizers, payloads, tensors
 from opwire_service.worker.aten.calls import AtenCalls
+from opwire_service.worker.aten.overloads import overload_named
 from opwire_service.worker.failures import describe
 from opwire_service.worker.guards import tensors_in
 from opwire_service.worker.outcomes import outcome_of, outputs_of, require_agreement
@@ -132,7 +133,8 @@ class Commands:
         elif type(command) is messages.Aten:
             name = f"aten::{command.op[:100]}"
         site, thread = (command.site, command.thread) if isinstance(command, messages.Traced) else (0, 0)
-        if failure.op is None:
+        is_inherited = failure.op is not None
+        if not is_inherited:
             failure = msgspec.structs.replace(failure, op=name, site=site)
         failure = msgspec.structs.replace(failure, thread=thread)
         if len(self._failures) < _MAX_UNREPORTED:
@@ -142,6 +144,10 @@ class Commands:
         elif type(command) is messages.Aten:
             made = (key for key, layout in enumerate(command.layouts or (), command.result) if layout)
             self._runner.held.update(dict.fromkeys(made, failure))
+            kept = self._failures.get((failure.serial, thread))
+            if kept and is_inherited and overload_named(command.op).written:
+                counted = msgspec.structs.replace(kept, skipped_writes=kept.skipped_writes + 1)
+                self._failures[failure.serial, thread] = counted
         elif predicted is not None:
             for key, output in enumerate(predicted.outputs, command.result):
                 if output is not None and output.same_as is None:

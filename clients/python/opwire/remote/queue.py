@@ -128,8 +128,7 @@ class OpQueue:
         self._queued_bytes = 0
         answer = self._take_in(self.link.ask(self.commands, question))
         if (failure := answer[0].failure) is not None:
-            self._failures.pop((failure.serial, self._asking_thread), None)
-            raise self._exception(failure)
+            raise self._exception(self._failures.pop((failure.serial, self._asking_thread), failure))
         return answer
 
     def collect_owed_reply(self) -> messages.Reply:
@@ -169,4 +168,10 @@ class OpQueue:
         if failure.op is not None:
             file, line = list(self._sites)[failure.site]
             message = f"{message} (in {failure.op}, queued at {file}:{line})"
-        return class_named(failure.error)(message)
+        error = class_named(failure.error)(message)
+        if count := failure.skipped_writes:
+            error.add_note(
+                f"{count} later in-place op{'s' * (count > 1)} needed its result and wrote nothing; "
+                "the other queued ops have run"
+            )
+        return error

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import torch
 
 from opwire.wire.errors import RefusedError
+from opwire_service.worker.families.attention import attend
 
 Tensors = list[torch.Tensor]
 
@@ -47,18 +48,7 @@ def _results(run: Callable[[], Sequence[torch.Tensor]], leaves: Tensors, record:
 
 def _attention(tracked: list[bool], record: bool, **args: Any) -> Tensors:
     leaves = _track([args[name] for name in ("query", "key", "value", "attn_mask")], tracked)
-    return _results(lambda: [_attend(**args)], leaves, record)
-
-
-def _attend(query: torch.Tensor, attn_mask: torch.Tensor | None, **args: Any) -> torch.Tensor:
-    # The CPU's fused kernel lays its output out like the query, and then takes the rows to be contiguous.
-    # Where the query's rows overlap they need not be, and it would give wrong values and unwritten memory.
-    if sum(size > 1 and step == 1 for size, step in zip(query.shape, query.stride(), strict=True)) > 1:
-        query = query.contiguous()
-    # It also takes a float32 mask beside float64, and misreads it.
-    if attn_mask is not None and (attn_mask.dtype, query.dtype) == (torch.float32, torch.float64):
-        attn_mask = attn_mask.double()
-    return torch.nn.functional.scaled_dot_product_attention(query, attn_mask=attn_mask, **args)
+    return _results(lambda: [attend(**args)], leaves, record)
 
 
 def _rnn(
