@@ -73,7 +73,7 @@ def _set(
     torch.empty_strided(shape, strides, dtype=tensor.dtype, device="meta")  # for torch's errors
     span = span_of(shape, strides)
     if span and (size := (offset + span) * tensor.element_size()) > storage.nbytes():
-        resizing.resize(storage, size)
+        storage = resizing.grown_for(tensor, storage, size)
     set_layout(tensor, storage, offset, shape, strides)
     return tensor
 
