@@ -17,13 +17,13 @@ class Residual(nn.Sequential):
         return x + super().forward(x)
 
 
-def convnet(norm=lambda: nn.GroupNorm(2, 8)):
+def convnet():
     model = nn.Sequential(
         nn.Conv2d(3, 8, 3, padding=1),
         nn.BatchNorm2d(8),
         nn.ReLU(inplace=True),
         nn.MaxPool2d(2),
-        Residual(nn.Conv2d(8, 8, 3, padding=1, groups=4), norm(), nn.SiLU()),
+        Residual(nn.Conv2d(8, 8, 3, padding=1, groups=4), nn.GroupNorm(2, 8), nn.SiLU()),
         nn.AdaptiveAvgPool2d(2),
         nn.Flatten(),
         nn.Dropout(0.1),
@@ -32,8 +32,8 @@ def convnet(norm=lambda: nn.GroupNorm(2, 8)):
     return model, torch.randn(16, 3, 12, 12), torch.randint(4, (16,))
 
 
-def channels_last_convnet(norm=lambda: nn.InstanceNorm2d(8, affine=True)):
-    model, images, labels = convnet(norm)
+def channels_last_convnet():
+    model, images, labels = convnet()
     layout = {"memory_format": torch.channels_last}
     return model.to(**layout), images.to(**layout), labels
 
@@ -90,13 +90,6 @@ def test_losses_and_weights_are_the_cpus_bit_for_bit_and_no_step_waits(device, m
     assert losses.tolist() == expected.tolist()
     assert expected[-1] < 0.8 * expected[0]
     torch.testing.assert_close(remote.cpu().state_dict(), local.state_dict(), rtol=0, atol=0)
-
-
-def test_group_norm_with_channels_last_differs_in_rounding_only(device):
-    """Off the CPU, autograd lays this layer's gradient out in rows, and so adds in another order."""
-    torch.manual_seed(0)
-    problem = channels_last_convnet(lambda: nn.GroupNorm(2, 8))
-    torch.testing.assert_close(train(*problem, device)[1].cpu(), train(*problem, "cpu")[1])
 
 
 def test_training_holds_no_more_memory_as_it_goes_on(device):

@@ -11,7 +11,7 @@ from opwire.ops._aten import overloads, refusal
 from opwire.remote import callers
 from opwire_torch import autocast, backend, copies, cures, layers, outs, shapes, torch_private
 from opwire_torch.calls import Overload
-from opwire_torch.layers import fast_paths
+from opwire_torch.layers import fast_paths, group_norm
 from opwire_torch.torch_private import KEY
 
 
@@ -27,7 +27,7 @@ def register() -> torch_private.Library:
     }
     put = kernels["index_put_"]
     kernels["_index_put_impl_"] = lambda *args: put(*args[:4])  # less `unsafe`
-    kernels |= copies.KERNELS | shapes.KERNELS | fast_paths.KERNELS
+    kernels |= copies.KERNELS | shapes.KERNELS | fast_paths.KERNELS | group_norm.KERNELS
     for name in names:
         # Torch composes the others of these.
         if name in kernels or name in outs.COMPOSED or torch_private.has_kernel(name, "CPU"):

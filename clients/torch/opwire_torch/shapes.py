@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from opwire.wire.messages import Layout
-from opwire_torch import connection, group_norm, resizing, torch_private
+from opwire_torch import connection, resizing, torch_private
 from opwire_torch.arguments import check_placement
 from opwire_torch.calls import Overload
 from opwire_torch.storages import Allocation, new_tensor, set_layout, span_of, wire_dtype
@@ -94,7 +94,6 @@ def _set_to_nothing(tensor: torch.Tensor) -> torch.Tensor:
 
 KERNELS: dict[str, Callable[..., Any]] = {
     **{name: torch_private.cpu_kernel(torch_private.aten_op(name)) for name in (*_VIEWS, *_OF_STORAGES)},
-    **group_norm.KERNELS,
     "empty.memory_format": _empty,
     "empty_strided": _empty_strided,
     "_efficientzerotensor": _empty,
