@@ -20,6 +20,14 @@ each_low_dtype = pytest.mark.parametrize(
 )
 
 
+@pytest.fixture
+def has_fast_path(monkeypatch):
+    """From 2.14 on, torch's encoders leave it under the device's autocast, as under CUDA's."""
+    if torch.__version__ >= "2.14":
+        monkeypatch.setattr(torch.backends.mha, "get_fastpath_enabled", lambda: False)
+    return torch.__version__ < "2.14"
+
+
 def assert_same(actual, expected):
     torch.testing.assert_close(actual, expected, rtol=0, atol=0, check_device=False)
 
@@ -69,6 +77,7 @@ def transformer():
 
 @each_low_dtype
 @pytest.mark.parametrize("build", [mlp, convnet, transformer])
+@pytest.mark.usefixtures("has_fast_path")
 def test_a_model_trains_and_infers(device, build, low):
     torch.manual_seed(0)
     (original, shape), labels, seen = build(), torch.randint(4, (6,)), []
@@ -250,7 +259,7 @@ def test_a_recurrent_cell(device, cell):
 
 @pytest.mark.parametrize("options", [{}, {"norm_first": True, "activation": "gelu"}], ids=str)
 @pytest.mark.parametrize("mask", ["src_mask", "src_key_padding_mask"])
-def test_an_encoder_layers_fast_path(device, monkeypatch, options, mask):
+def test_an_encoder_layers_fast_path(device, monkeypatch, has_fast_path, options, mask):
     torch.manual_seed(0)
     layer = nn.TransformerEncoderLayer(8, 2, 16, batch_first=True, **options).eval().requires_grad_(False)
     for weight in layer.parameters():
@@ -262,12 +271,13 @@ def test_an_encoder_layers_fast_path(device, monkeypatch, options, mask):
             return layer.to(place)(inputs.to(place), **{mask: hidden.to(place)})
 
     expected = run(CPU)
-    assert expected.dtype is torch.bfloat16
+    assert expected.dtype is (torch.bfloat16 if has_fast_path else torch.float32)
     assert_same(run(device), expected)
     monkeypatch.setattr(connection.current(), "is_cpu", False)
     torch.testing.assert_close(run(device).cpu(), expected.float(), rtol=0.05, atol=0.05)
 
 
+@pytest.mark.usefixtures("has_fast_path")
 def test_an_encoder_on_a_padded_batch(device):
     torch.manual_seed(0)
     encoder = nn.TransformerEncoder(nn.TransformerEncoderLayer(8, 2, 16, batch_first=True), 2)

@@ -45,6 +45,7 @@ CASES = {
     "frozen keys": lambda: ((heads()[0], *heads(grad=False)[1:]), {}),
     "heads inside": lambda: ([normal(2, 5, 4, 8).transpose(1, 2) for _ in "qkv"], {}),
     "no heads": lambda: ([normal(2, 5, 8) for _ in "qkv"], {}),
+    "no heads, and a mask": lambda: ([*(normal(2, 5, 8) for _ in "qkv"), torch.rand(2, 5, 5) > 0.3], {}),
     "empty": lambda: ([normal(0, 2, 5, 8) for _ in "qkv"], {}),
 }
 
@@ -52,7 +53,10 @@ CASES = {
 @pytest.mark.parametrize("case", CASES)
 def test_attention_and_its_gradients_have_local_bits_and_strides(device, case):
     tensors, options = CASES[case]()
-    assert_as_local(device, functools.partial(attend, **options), *tensors)
+    # Torch 2.11 gives even an empty batch to its fused kernel, which the device never does.
+    is_stepwise = case == "empty" and torch.__version__ < "2.12"
+    with sdpa_kernel(SDPBackend.MATH) if is_stepwise else contextlib.nullcontext():
+        assert_as_local(device, functools.partial(attend, **options), *tensors)
 
 
 @pytest.mark.parametrize("case", CASES)
@@ -62,7 +66,7 @@ def test_what_a_gpu_server_would_be_sent_is_right(device, case, monkeypatch):
     monkeypatch.setattr(connection.current(), "foreseen", {})
     tensors, options = CASES[case]()
     function = functools.partial(attend, **options)
-    assert_as_local(device, function, *tensors, exact=False, round_trips=case == "broadcast heads")
+    assert_as_local(device, function, *tensors, exact=False)
 
 
 @pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode, lambda: sdpa_kernel(SDPBackend.MATH)])

@@ -26,7 +26,8 @@ def test_a_seed_gives_local_torchs_numbers_and_a_state_repeats_them(device):
         assert draws(device) == draws("cpu")
     state = torch.opwire.get_rng_state()
     assert torch.equal(state, torch.get_rng_state())
-    with torch.random.fork_rng():
+    # Before 2.13, it forks CUDA's generators unless it is told otherwise.
+    with torch.random.fork_rng(**{"device_type": device.type} if torch.__version__ < "2.13" else {}):
         torch.opwire.manual_seed(5)
         assert draws(device) == draws("cpu", generator=torch.Generator().manual_seed(5))
     expected = draws("cpu")

@@ -12,6 +12,8 @@ from torch import nn
 import opwire_torch
 from device.isolated import isolated
 
+CAN_RESIZE = torch.__version__ >= "2.12"
+
 
 def saved(value, **options):
     torch.save(value, file := io.BytesIO(), **options)
@@ -42,7 +44,7 @@ def test_a_copy_has_the_same_layouts_and_sharing_and_is_apart_from_its_source(de
     def run(place, duplicate):
         whole = torch.arange(12.0, device=place).view(3, 4)
         grown = torch.arange(2, device=place)
-        older_view = grown[1:]
+        older_view = (grown if CAN_RESIZE else grown.resize_(4))[1:]
         grown.resize_(4).fill_(5)
         others = [torch.tensor([1 + 2j], device=place).conj(), whole.bfloat16(), whole > 3, whole[:0] + 1]
         sources = [whole, grown, whole.t(), whole[1:, ::2], whole[0].expand(2, 4), older_view, *others]
@@ -124,11 +126,13 @@ def test_a_storage_does_what_one_of_the_cpu_does(device):
         storage = torch.UntypedStorage(4, device=place).fill_(1)
         storage[1], storage[2:] = 2, 3
         tensor = torch.empty(0, dtype=torch.uint8, device=place).set_(storage)
-        storage.resize_(6)[4:] = 9
+        if CAN_RESIZE:
+            storage.resize_(6)[4:] = 9
         storage.byteswap(torch.int16)
         typed = torch.TypedStorage([1.5, 2.5], dtype=torch.float32, device=place)
         made = [
-            *(storage, storage.clone().resize_(3), storage.new(), copy.copy(storage)),
+            *(storage, storage.clone().resize_(3) if CAN_RESIZE else storage.clone(), storage.new()),
+            copy.copy(storage),
             *(torch.UntypedStorage(device=place), torch.UntypedStorage([7, 8], device=str(place))),
             *(storage.cpu().to(device=place), pickle.loads(pickle.dumps(typed)), storage.share_memory_()),
             *(typed, typed.double(), torch.TypedStorage(2, dtype=torch.int32, device=place).fill_(4), tensor),
@@ -144,6 +148,12 @@ def test_a_storage_does_what_one_of_the_cpu_does(device):
 def test_a_storage_that_shrinks_frees_its_memory_and_its_tensors_raise(device):
     tensor = torch.ones(1000, device=device)
     assert opwire_torch.session().memory().tensor_bytes == 4000
+    if not CAN_RESIZE:
+        for resize in (lambda: tensor.untyped_storage().resize_(0), lambda: tensor[1:].resize_(2000)):
+            with pytest.raises(NotImplementedError, match=r"needs torch 2\.12 or later, and this is 2\.11"):
+                resize()
+        assert tensor.resize_(2000)[:1000].sum().item() == 1000
+        return
     tensor.untyped_storage().resize_(0)
     assert opwire_torch.session().memory().tensor_bytes == 0
     with pytest.raises(Exception, match="outside its storage"):

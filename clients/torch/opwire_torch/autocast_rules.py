@@ -5,7 +5,7 @@ No one release of torch has all of them.
 
 import enum
 
-import torch
+from opwire_torch import torch_private
 
 
 class Rule(enum.Enum):
@@ -33,7 +33,7 @@ _FLOAT32 = """
     l1_loss margin_ranking_loss mse_loss multi_margin_loss multilabel_margin_loss nll_loss nll_loss2d
     poisson_nll_loss smooth_l1_loss soft_margin_loss triplet_margin_loss linalg_matrix_sqrth
 """
-_RMS_NORM = "rms_norm" if torch.__version__ >= "2.12" else ""
+_RMS_NORM = "rms_norm" if torch_private.AUTOCASTS_RMS_NORM else ""
 
 
 def _table(names: dict[Rule, str]) -> dict[str, Rule]:

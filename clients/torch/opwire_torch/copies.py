@@ -6,15 +6,15 @@ from typing import Any
 import torch
 from msgspec.structs import replace
 
-from opwire_torch import connection
+from opwire_torch import connection, torch_private
 from opwire_torch.calls import Overload, check_placement
 from opwire_torch.connection import Connection
 from opwire_torch.storages import TORCH_DTYPES, allocation_of, is_ours, view_of, wire_dtype
 from opwire_torch.uploads import is_plain, memory_of, memory_order, upload
 
-_aten = torch.ops.aten
-_copy_on_server = Overload("copy_", _aten.copy_.default)
-_convert_on_server = Overload("_to_copy", _aten._to_copy.default)
+_copy_on_server = Overload("copy_", torch_private.aten_op("copy_"))
+_to_copy_op = torch_private.aten_op("_to_copy")
+_convert_on_server = Overload("_to_copy", _to_copy_op)
 _WIDEST: dict[type, torch.dtype] = {float: torch.float64, complex: torch.complex128}
 
 
@@ -116,7 +116,7 @@ def _to_copy(source: Any, device: torch.device | None = None, **options: Any) ->
         laid_out = source.to("cpu", narrow)
         if memory_format is not torch.preserve_format:
             # `to` may leave the strides of dimensions of size 1 as they are.
-            laid_out = _aten._to_copy(laid_out, memory_format=memory_format)
+            laid_out = _to_copy_op(laid_out, memory_format=memory_format)
         uploaded = _upload(laid_out, connection.current(), source)
         if narrow is dtype:
             return uploaded

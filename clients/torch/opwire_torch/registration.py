@@ -2,6 +2,7 @@
 
 import functools
 import os
+import threading
 from collections.abc import Callable
 from typing import Any, NoReturn
 
@@ -14,10 +15,29 @@ from opwire_torch.calls import Overload
 from opwire_torch.layers import fast_paths, group_norm
 from opwire_torch.torch_private import KEY
 
+_registering = threading.Lock()
+# The library is kept, and with it the kernels.
+_outcome: torch_private.Library | BaseException | None = None
 
-@functools.cache
-def register() -> torch_private.Library:
-    """The cache keeps the library, and with it the kernels."""
+
+def register() -> None:
+    global _outcome
+    with _registering:
+        if isinstance(_outcome, BaseException):
+            raise RuntimeError(
+                f"an earlier connect() stopped while it added the device to torch ({_outcome!r}), and torch "
+                "cannot take a device back; start Python again"
+            ) from _outcome
+        if _outcome is None:
+            torch_private.require_room_for_device()
+            try:
+                _outcome = _add_device()
+            except BaseException as error:
+                _outcome = error
+                raise
+
+
+def _add_device() -> torch_private.Library:
     torch_private.claim_device(backend)
     callers.look_through(os.path.dirname(__file__), os.path.dirname(torch.__file__))
     library = torch_private.aten_library()

@@ -11,7 +11,7 @@ def zeroed_storage(size: int) -> torch.UntypedStorage:
 
 
 def resize(storage: torch.UntypedStorage, size: int) -> torch.UntypedStorage:
-    if not torch_private.CAN_RESIZE_STORAGES:
+    if size >= 0 and not torch_private.CAN_RESIZE_STORAGES:
         raise NotImplementedError(
             "resizing a storage of the opwire device, or growing a tensor that shares one, needs torch 2.12 "
             f"or later, and this is {torch.__version__}; make a new tensor instead"

@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import functools
+import operator
 import os
 from collections.abc import Callable
 from types import CodeType, ModuleType
@@ -16,7 +17,8 @@ NAME = "opwire"
 KEY, AUTOGRAD_KEY, AUTOCAST_KEY = "PrivateUse1", "AutogradPrivateUse1", "AutocastPrivateUse1"
 TESTED_VERSIONS = ("2.13",)
 _VERSION = tuple(map(int, torch.__version__.split(".")[:2]))
-CAN_RESIZE_STORAGES = _VERSION >= (2, 12)
+CAN_RESIZE_STORAGES = AUTOCASTS_RMS_NORM = _VERSION >= (2, 12)
+FUSES_UNBATCHED_ATTENTION = _VERSION >= (2, 14)
 
 # What `cures` wraps, as paths from `torch`.
 RUNS_OF_BACKWARD = ("autograd._engine_run_backward", "autograd.graph._engine_run_backward")
@@ -35,6 +37,11 @@ MEMORY_STATISTICS = tuple(
 )
 INDUCTOR = "_TorchCompileInductorWrapper.__call__"
 FROM_DLPACK = "_C._from_dlpack"
+_WRAPPED = (
+    *(*RUNS_OF_BACKWARD, TEXT_OF_ELEMENTS, STORAGE_WRITE, STORAGE_READ, STORAGE_BYTESWAP, *STORAGE_SHARING),
+    *(SYNCHRONIZE, GET_STREAM, *SET_DEVICE, HAS_ALLOCATOR, *EMPTY_CACHES, *MEMORY_STATISTICS),
+    *(INDUCTOR, FROM_DLPACK),
+)
 # Ops.
 PIN_MEMORY, MAY_SET_DATA = "_pin_memory", "_has_compatible_shallow_copy_type"
 # Ops that torch offers to every device, though they take its memory for the CPU's.
@@ -65,13 +72,19 @@ def require_tested_version() -> None:
         )
 
 
-def claim_device(module: ModuleType) -> None:
-    """Torch has one slot for a device of another maker."""
-    from torch.utils.backend_registration import _setup_privateuseone_for_python_backend
-
+def require_room_for_device() -> None:
+    """Finds what it can before anything in torch is changed."""
     holder = torch._C._get_privateuse1_backend_name()
     if holder != "privateuseone" or hasattr(torch, holder):
         raise RuntimeError(f"torch has room for one outside device, and {holder!r} has taken it")
+    try:
+        operator.attrgetter(*_WRAPPED)(torch)
+    except AttributeError as error:
+        raise RuntimeError(f"opwire_torch cannot work with torch {torch.__version__}: {error}") from None
+
+
+def claim_device(module: ModuleType) -> None:
+    from torch.utils.backend_registration import _setup_privateuseone_for_python_backend
 
     class Guard(torch._C._acc.DeviceGuard):
         type_ = pending_errors.constant_method(torch._C._autograd.DeviceType.PrivateUse1)
@@ -87,7 +100,8 @@ def claim_device(module: ModuleType) -> None:
 def give_generator_a_metaclass() -> None:
     """The class cannot be changed, but a metaclass can. From 2.13 on, torch gives it one in this same way."""
     if type(torch.Generator) is type:
-        metaclass = ctypes.py_object(type("GeneratorMeta", (type,), {}))
+        # Without the descriptor, the class would seem to be of this module, and pickle would not find it.
+        metaclass = ctypes.py_object(type("GeneratorMeta", (type,), {"__module__": vars(type)["__module__"]}))
         ctypes.pythonapi.Py_IncRef(metaclass)
         # An object's type is the last field of its header.
         field = id(torch.Generator) + object.__basicsize__ - ctypes.sizeof(metaclass)

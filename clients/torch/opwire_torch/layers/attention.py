@@ -29,6 +29,10 @@ def _attend(
 ) -> torch.Tensor:
     tensors = query, key, value, attn_mask
     options = {"dropout_p": dropout_p, "is_causal": is_causal, "scale": scale, "enable_gqa": enable_gqa}
+    if torch_private.FUSES_UNBATCHED_ATTENTION and query.ndim == key.ndim == value.ndim == 3:
+        batched: Any = [it.unsqueeze(0) if it is not None and it.ndim == 3 else it for it in tensors]
+        if (attn_mask is None or attn_mask.ndim < 4) and _may_be_fused(batched, options):
+            return _attend(*batched, **options).squeeze(0)  # type: ignore[arg-type]
     if not _may_be_fused(tensors, options):
         output: torch.Tensor = _step_by_step(*tensors, **options)
         return output
@@ -54,7 +58,7 @@ def _foresee(args: foresight.Arguments, server: Connection) -> list[torch.Tensor
         and query.is_floating_point()
         and key.shape[:3] == value.shape[:3]
         and (query.shape[0], query.shape[3]) == (key.shape[0], key.shape[3])
-        and (not query.shape[1] % key.shape[1] if args["enable_gqa"] else query.shape[1] == key.shape[1])
+        and (not query.shape[1] % key.shape[1] if args["enable_gqa"] else key.shape[1] in (1, query.shape[1]))
         and 0 <= args["dropout_p"] <= 1
     )
     if mask is not None:
