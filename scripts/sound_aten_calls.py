@@ -84,17 +84,21 @@ def _beyond_the_samples() -> None:
         return torch.ones(shape, requires_grad=True)
 
     aten, layers = torch.ops.aten, torch.nn.functional
+    rows = torch.tensor([3, 0, 1])
     outputs = [
         layers.ctc_loss(ones(6, 2, 4).log_softmax(2), torch.tensor([[1, 2], [3, 1]]), (6, 5), (2, 1)),
         layers.interpolate(ones(1, 2, 5, 4), (3, 6), mode="bicubic", antialias=True),
         *(aten._weight_norm_interface(ones(3, 3), ones(3, 1).movedim(0, dim), dim)[0] for dim in (0, 1)),
         torch.fft.irfft(torch.fft.rfft2(ones(3, 4, 6))),
+        layers.embedding_bag(rows, ones(4, 3), torch.tensor([0, 2]), mode="sum", per_sample_weights=ones(3)),
         aten.native_dropout(ones(3, 4), 0.5, True)[0],
         torch.distributions.Gamma(ones(3, 2), 1.0).rsample(),
         torch.distributions.Dirichlet(ones(2, 3)).rsample(),
     ]
     sum(output.sum() for output in outputs).backward()  # type: ignore[union-attr, no-untyped-call]
     with torch.no_grad():
+        aten.embedding_renorm_(ones(4, 3), rows, 1.0, 2.0)
+        aten._embedding_bag_forward_only(ones(4, 3), rows, torch.tensor([0, 2]))
         aten._linalg_eigvals(ones(2, 3, 3))
         aten._amp_update_scale_(ones(1), ones(1).int(), ones(1), 2.0, 0.5, 2)
         aten._amp_foreach_non_finite_check_and_unscale_([ones(3, 2), ones(40)], ones(1), ones(1))

@@ -211,6 +211,8 @@ a.upsample_nearest1d_backward(x(1, 1, 1), [1], [1, 1, 2**40])
     max_elements
 a._upsample_bilinear2d_aa(vast(1, 1, 2**22, 1), [1, 2**22], False)
     multiplications
+F.nll_loss(vast(2**40, 1, 0, 1), i([]).view(2**40, 0, 1))
+    counting empty rows
 F.pad(x(1), (0, 2**40))
     max_elements
 F.fold(x(1, 1), 2**20, 1, stride=2**20)
@@ -259,9 +261,11 @@ def test_the_table_of_ctc_is_written_beyond_each_sample(device):
 MENDED = """
 a.native_batch_norm_backward(last(G), last(X), odd(x(4)), None, None, odd(x(4)), odd(x(4)), True, 1e-5, ALL)
 a.native_batch_norm_backward(last(G), last(X), x(4), odd(x(4)), odd(x(4)), None, None, False, 1e-5, ALL)
+a.native_group_norm(X, odd(x(4)), odd(x(4)), 2, 4, 9, 2, 1e-5)
 a.native_group_norm_backward(G, last(X), odd(x(2, 2)), x(2, 2), x(4), 2, 4, 9, 2, [False, True, True])[1:]
 a.native_group_norm_backward(last(G), odd(X), x(2, 2), x(2, 2), odd(x(4)), 2, 4, 9, 2, ALL)
 a.native_layer_norm_backward(odd(G), X, [3, 3], odd(x(2, 4)), odd(x(2, 4)), x(3, 3), x(3, 3), ALL)
+[a.nll_loss2d_backward(x(), last(X), i([3]).expand(2, 3, 3), None, 2, -100, x())]
 a._weight_norm_interface(odd(X), odd(x(2, 1, 1, 1)), 0)
 a._weight_norm_interface_backward(odd(G), X, x(2, 1, 1, 1), x(2, 1, 1, 1), 0)
 [a.adaptive_max_pool3d_backward(x(2, 1, 1, 2), X, odd(i([[[[3, 35]]], [[[7, 20]]]])))]

@@ -43,7 +43,7 @@ def _guard_batch_backward(args: Arguments) -> None:
     make_contiguous(args, "weight", *_RUNNING, *_SAVED)
 
 
-def _guard_group(args: Arguments) -> None:
+def _expect_groups(args: Arguments) -> None:
     expect_rank(args, "input", 2)
     input, group = args["input"], args["group"]
     told, shape = (args["N"], args["C"], args["HxW"]), input.shape
@@ -55,8 +55,13 @@ def _guard_group(args: Arguments) -> None:
         make_contiguous(args, "input")
 
 
+def _guard_group(args: Arguments) -> None:
+    _expect_groups(args)
+    make_contiguous(args, "weight", "bias")
+
+
 def _guard_group_backward(args: Arguments) -> None:
-    _guard_group(args)
+    _expect_groups(args)
     input = args["input"]
     expect_gradient(args, "grad_out", input.shape, input.dtype)
     expect_vectors(args, args["N"] * args["group"], "mean", "rstd")
