@@ -149,6 +149,8 @@ a.replication_pad2d_backward(x(1, 2, 2), x(9, 2, 2), [0, 0, 0, 0])
     call for \[9, 2, 2\]
 a.reflection_pad3d_backward(x(1, 2, 2, 0), x(1, 2, 2, 2), [-1, -1, 0, 0, 0, 0])
     stale memory
+a.reflection_pad1d_backward(x(1, 0), x(1, 2), [-2, 0])
+    stale memory
 a.replication_pad1d(x(1, 2), [-(2**63), 2**63 - 1])
     overflows
 a.col2im(x(1, 1), [1, 1], [2**32, 2**32], [1, 1], [0, 0], [1, 1])
@@ -286,6 +288,13 @@ def test_a_layout_that_a_kernel_would_misread_is_answered(device, call):
         lambda it: it.contiguous(memory_format=torch.channels_last),
     )
     torch.testing.assert_close(got, run("cpu", torch.clone, torch.clone))
+
+
+@pytest.mark.parametrize("mode", ["bilinear", "bicubic"])
+@pytest.mark.parametrize("channels", [1, 2])
+def test_a_thin_image_of_bytes_keeps_its_colour(device, mode, channels):
+    image = torch.full((1, 3, channels, 1), 9, dtype=torch.uint8, device=device).permute(3, 2, 1, 0)
+    assert functional.interpolate(image, (7, 3), mode=mode).cpu().unique().tolist() == [9]
 
 
 def test_the_bias_of_an_empty_batch_has_a_gradient_of_zero(device):

@@ -39,6 +39,8 @@ def _guard_pad_backward(mode: str, rank: int, args: Arguments) -> None:
     ):
         raise RefusedError(f"padding {args['padding']} cannot {mode} self, of shape {list(input.shape)}")
     expect_gradient(args, "grad_output", [*input.shape[:-rank], *map(sum, sides[::-1])], input.dtype)
+    if mode == "reflect" and rank == 1 and not sum(sides[0]):
+        raise RefusedError("padding crops all of self away, and torch's gradient would be stale memory")
     as_if_recorded(pixels.GUARDS[_PAD], named)
 
 

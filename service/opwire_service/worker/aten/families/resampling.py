@@ -2,6 +2,8 @@
 
 from functools import partial
 
+import torch
+
 from opwire.wire.errors import RefusedError
 from opwire_service.worker import sizes
 from opwire_service.worker.aten.trusted import as_if_recorded, expect_choice, expect_gradient, expect_rank
@@ -37,6 +39,14 @@ def _guard_scales(rank: int, args: Arguments) -> None:
             )
 
 
+def _guard_resizing(rank: int, args: Arguments) -> None:
+    _guard_scales(rank, args)
+    image = args.get("self")
+    if image is not None and image.dtype is torch.uint8 and 1 in image.shape[1:] and image.shape[1] < 3:
+        # Such strides may pass for either layout, and the CPU's kernel for bytes then reads stale memory.
+        args["self"] = image.clone(memory_format=torch.contiguous_format)
+
+
 def _as_grid_sample(args: Arguments) -> Arguments:
     mode, padding = _MODES.get(args["interpolation_mode"]), _PADDINGS.get(args["padding_mode"])
     return args | {"mode": mode, "padding_mode": padding}
@@ -68,7 +78,7 @@ LIKE = {
 }
 SIZES = {f"{name}_backward": sizes.LIKE_INPUT for name in _SAMPLERS}
 GUARDS = {
-    **{name: partial(_guard_scales, rank) for name, rank in _RANKS.items()},
+    **{name: partial(_guard_resizing, rank) for name, rank in _RANKS.items()},
     **dict.fromkeys(_SAMPLERS, _guard_grid),
     **{f"{name}_backward": _guard_grid_backward for name in _SAMPLERS},
 }
