@@ -1,10 +1,9 @@
 """Losses with a term for each element or each sample."""
 
-from opwire_service.control import WorkerConfig
-from opwire_service.worker import limits, sizes
+from opwire_service.worker import sizes
 from opwire_service.worker.aten.families import as_op
 from opwire_service.worker.aten.trusted import expect_choice, expect_gradient, expect_shape, make_contiguous
-from opwire_service.worker.families.class_loss import no_such_class
+from opwire_service.worker.families.class_loss import cost_of_images, no_such_class
 from opwire_service.worker.guards import Arguments
 
 _REDUCTIONS, _UNREDUCED = 3, 0
@@ -32,18 +31,13 @@ def _guard_classes_backward(args: Arguments) -> None:
         make_contiguous(args, "self")
 
 
-def _cost_of_images(args: Arguments, config: WorkerConfig) -> None:
-    """Torch loops over the rows even if they are empty."""
-    limits.check_elements(limits.leaves_of(args["target"].shape), "the loss, counting empty rows,", config)
-
-
 _OVER_CLASSES = "nll_loss", "nll_loss2d"
 LIKE = {f"{name}_forward": ("nn.functional.nll_loss", as_op) for name in _OVER_CLASSES}
 SIZES = {
     **{f"{name}_loss_backward": sizes.BROADCAST for name in ("huber", "mse", "smooth_l1")},
     **{f"{name}_backward": sizes.like("self") for name in (*_OVER_CLASSES, "binary_cross_entropy")},
 }
-COSTS = dict.fromkeys(("nll_loss2d_forward", "nll_loss2d_backward"), _cost_of_images)
+COSTS = {"nll_loss2d_backward": cost_of_images}
 GUARDS = {
     "binary_cross_entropy": _guard_binary,
     "binary_cross_entropy_backward": _guard_binary,
