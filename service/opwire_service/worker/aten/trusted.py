@@ -66,5 +66,5 @@ def make_contiguous(args: Arguments, *names: str) -> None:
 
 def as_if_recorded(guard: Callable[[Arguments], None], named: Arguments) -> None:
     """An op's guard refuses a dangerous backward pass when it is recorded. Here it is about to run."""
-    with torch.enable_grad():  # type: ignore[no-untyped-call]
+    with torch.enable_grad():
         guard(named | {"input": named["input"].detach().requires_grad_()})
