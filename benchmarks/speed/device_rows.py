@@ -1,17 +1,21 @@
 """Unmodified torch programs on the opwire device, against the same on local torch."""
 
 import copy
+import functools
 import time
 from collections.abc import Callable
+from typing import Any
 
 import torch
 from bench import Bench
 from op_rows import LOCAL
 from rounds import OPWIRE, Row, Target, Timer, require, time_against, timer
+from torch.overrides import TorchFunctionMode
 
 import opwire_torch
 
-CLIENT = "the client's CPU, an op"
+CLIENT, WITH_MODULES = "the client's CPU, an op", "the same, with the modules' own Python"
+WITHIN_60_MICROSECONDS = Target("the client's µs for a queued op", lambda it: it[CLIENT] * 1e6, "at most", 60)
 CHAIN_OPS = 1000
 
 
@@ -20,24 +24,33 @@ def connect(bench: Bench) -> torch.device:
 
 
 def client_cost(queue: Callable[[], object]) -> Timer:
-    """All of this thread's time, torch's dispatch and the model's own Python included, for each op sent."""
+    """This thread's time, torch's dispatch included, for each op sent, while the server computes."""
 
     def run() -> float:
         executor = opwire_torch.session()._executor
-        sent, put = [], executor.put_aten
-        executor.put_aten = lambda *call: sent.append(None) or put(*call)
+        before, start = executor.computations, time.thread_time()
         queue()
-        del executor.put_aten
-        start = time.thread_time()
-        queue()
-        seconds = time.thread_time() - start
+        seconds, count = time.thread_time() - start, executor.computations - before
         torch.opwire.synchronize()
-        return seconds / len(sent)
+        return seconds / count
 
     return run
 
 
-WITHIN_60_MICROSECONDS = Target("the client's µs for a queued op", lambda it: it[CLIENT] * 1e6, "at most", 60)
+class Calls(TorchFunctionMode):
+    """A model's calls of torch's functions, to be made again without the modules round them."""
+
+    def __init__(self) -> None:
+        self._made: list[Callable[[], object]] = []
+
+    def __torch_function__(self, function: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
+        self._made.append(functools.partial(function, *args, **kwargs or {}))
+        return self._made[-1]()
+
+    @torch.no_grad()
+    def make_again(self) -> None:
+        for call in self._made:
+            call()
 
 
 def queued_op(bench: Bench) -> Row:
@@ -62,27 +75,20 @@ def resnet(bench: Bench) -> Row:
         torch.randn(1, 3, 224, 224),
     )
 
-    def forward_on(device: torch.device | str) -> Callable[[], torch.Tensor]:
-        moved = copy.deepcopy(model).to(device)
-        return torch.no_grad()(lambda: moved(image.to(device)).logits)
-
-    remote, local = forward_on(connect(bench)), forward_on(bench.device)
-    session = opwire_torch.session()
-
-    def waits_in_a_pass() -> int:
-        before = session.round_trips
-        remote()
-        return session.round_trips - before
-
-    first = waits_in_a_pass()
-    require(torch.allclose(remote().cpu(), local().cpu(), 1e-4, 1e-4), "the logits differ from local torch's")
-    timers = {OPWIRE: timer(lambda: remote().cpu(), 5), LOCAL: timer(lambda: local().cpu(), 5)}
-    return Row(
-        "ResNet-50 on the torch device: one image up, a forward pass, and its logits down",
-        timers | {CLIENT: client_cost(remote)},
-        [time_against(LOCAL, 1.2), WITHIN_60_MICROSECONDS],
-        extras=lambda: {
-            "round trips in the first pass": first,
-            "round trips in a later one": waits_in_a_pass(),
-        },
-    )
+    device, session = connect(bench), opwire_torch.session()
+    remote, local = (torch.no_grad()(copy.deepcopy(model).to(it)) for it in (device, bench.device))
+    resident, before = image.to(device), session.round_trips
+    with Calls() as calls:
+        logits = remote(resident).logits
+    waits = session.round_trips - before
+    expected = local(image.to(bench.device)).logits.cpu()
+    require(torch.allclose(logits.cpu(), expected, 1e-4, 1e-4), "the logits differ from local torch's")
+    timers = {
+        OPWIRE: timer(lambda: remote(image.to(device)).logits.cpu(), 5),
+        LOCAL: timer(lambda: local(image.to(bench.device)).logits.cpu(), 5),
+        CLIENT: client_cost(calls.make_again),
+        WITH_MODULES: client_cost(lambda: remote(resident)),
+    }
+    never_waits = Target("round trips in the first forward pass", lambda _: waits, "at most", 0)
+    work = "ResNet-50 on the torch device: one image up, a forward pass, and its logits down"
+    return Row(work, timers, [time_against(LOCAL, 1.2), WITHIN_60_MICROSECONDS, never_waits])

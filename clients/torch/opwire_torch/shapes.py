@@ -57,6 +57,8 @@ def _strides_of(shape: list[int], memory_format: torch.memory_format | None) -> 
 def _empty(
     shape: list[int], memory_format: torch.memory_format | None = None, **options: Any
 ) -> torch.Tensor:
+    if len(shape) == 1 and memory_format is None and 0 <= shape[0] < 1 << 58:
+        return _zeroed(shape[0], options)
     return _empty_strided(shape, _strides_of(shape, memory_format), **options)
 
 

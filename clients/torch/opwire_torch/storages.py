@@ -93,7 +93,10 @@ def new_storage(allocation: Allocation, size: int) -> torch.UntypedStorage:
 
 def new_tensor(allocation: Allocation, layout: Layout) -> torch.Tensor:
     tensor = torch_private.hollow_tensor(TORCH_DTYPES[layout.dtype])
-    set_layout(tensor, new_storage(allocation, allocation.size), 0, layout.shape, layout.strides)
+    if allocation.size or layout.shape != (0,) or layout.strides != (1,):
+        set_layout(tensor, new_storage(allocation, allocation.size), 0, layout.shape, layout.strides)
+    else:  # a placeholder, of which each batch norm makes three
+        tensor.untyped_storage().__dict__["allocation"] = allocation
     return tensor
 
 

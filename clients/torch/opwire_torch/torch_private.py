@@ -135,7 +135,8 @@ def identity_of(generator: torch.Generator) -> int:
 
 
 def hollow_tensor(dtype: torch.dtype) -> torch.Tensor:
-    return torch._C._acc.create_empty_tensor((), dtype)
+    """Of shape (0,), with a storage of no bytes."""
+    return torch._C._acc.create_empty_tensor((0,), dtype)
 
 
 def cpu_kernel(op: OpOverload) -> Callable[..., Any]:
@@ -144,7 +145,7 @@ def cpu_kernel(op: OpOverload) -> Callable[..., Any]:
         torch.library.get_kernel(op, "CPU").call_boxed,
         torch._C.DispatchKeySet(torch._C.DispatchKey.CPU),
     )
-    return lambda *args, **options: call(keys, *args, **options)
+    return functools.partial(call, keys)
 
 
 def aten_library() -> Library:
