@@ -96,6 +96,18 @@ def test_a_late_error_goes_to_the_thread_that_queued_it(session, pick):
         session.synchronize()
 
 
+def test_a_write_that_was_left_out_is_heard_of_on_the_thread_that_reads(session, pick):
+    total = opwire.tensor([0])
+    for position in 0, 0, 0, 5:
+        total += pick(position)
+    with ThreadPoolExecutor(1) as other:
+        with pytest.raises(IndexError, match="1 later in-place op needed its result"):
+            other.submit(total.item).result()
+        assert other.submit(total.item).result() == 30
+    with pytest.raises(IndexError):
+        session.synchronize()
+
+
 def test_the_late_error_of_a_thread_that_has_ended_is_not_lost(session, pick):
     thread = threading.Thread(target=pick, args=(5,))
     thread.start()

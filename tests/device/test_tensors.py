@@ -3,6 +3,7 @@
 import gc
 import inspect
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
@@ -19,6 +20,8 @@ PROGRAMS = {
         torch.arange(6, device=device),
         torch.eye(2, 3, dtype=torch.bool, device=device),
         torch.linspace(0, 1, 4, device=device),
+        torch.kaiser_window(5, device=device),
+        torch.hann_window(5, device=device),
         torch.tensor([[1, 2]], device=device),
         torch.ones_like(to(torch.rand(2, 3).t())),
         to(torch.rand(2)).new_full((), 1j, dtype=torch.complex64),
@@ -170,6 +173,35 @@ def test_an_error_tells_of_the_writes_that_it_cost(device, reads_its_result):
     with pytest.raises(IndexError, match="2 later in-place ops needed its result and wrote nothing"):
         (spoilt if reads_its_result else count).item()
     assert (total.item(), count.item()) == (0, 2)
+
+
+def test_a_write_that_fails_on_one_thread_is_heard_of_once_on_each(device):
+    x = torch.zeros(3, device=device)
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(x.__setitem__, torch.tensor([0, 7]), 1).result()
+        for read in x.tolist, lambda: pool.submit(x.tolist).result():
+            with pytest.raises(IndexError, match="index_put_"):
+                read()
+            assert read() == [0, 0, 0]
+
+
+def test_an_assertion_is_queued_and_spares_the_session(device):
+    x = torch.arange(2, device=device)
+    torch._assert_async(x[1], "holds")
+    torch._assert_async(x[0], "is not so")
+    with pytest.raises(RuntimeError, match="is not so"):
+        x.cpu()
+    assert x.tolist() == [0, 1]
+
+
+def test_attention_sees_a_write_through_data_as_local_torch_does(device):
+    def gradient(device):
+        query = torch.arange(24.0).view(2, 2, 3, 2).cos().to(device).requires_grad_()
+        output = torch.nn.functional.scaled_dot_product_attention(query, query, query)
+        query.data.copy_(torch.arange(24.0).view(2, 2, 3, 2).sin())
+        return torch.autograd.grad(output.sum(), query)
+
+    assert_same(gradient(device), gradient("cpu"))
 
 
 def test_integers_are_counted_in_bins_as_on_cuda(device):

@@ -96,7 +96,9 @@ def _fills_its_storage_as(target: torch.Tensor, dense: torch.Tensor) -> bool:
     is_lazy = target.is_conj() or target.is_neg()
     allocation = allocation_of(target)
     is_whole = allocation is not None and allocation.size == target.nbytes
-    return is_alike and is_whole and not is_lazy
+    # A graph on the server would go on with the memory that the upload replaces.
+    is_held = "is_in_a_graph" in target.untyped_storage().__dict__
+    return is_alike and is_whole and not (is_lazy or is_held)
 
 
 def _to_copy(source: Any, device: torch.device | None = None, **options: Any) -> torch.Tensor:

@@ -19,7 +19,7 @@ from opwire.wire.websocket import WebSocket
 from opwire_service.pulse import BEGUN, FAILED, OP, Pulse
 from opwire_service.worker import generators, gpu, inspection, optimizers, payloads, tensors
 from opwire_service.worker.aten.calls import AtenCalls
-from opwire_service.worker.aten.overloads import overload_named
+from opwire_service.worker.aten.overloads import writes
 from opwire_service.worker.failures import describe
 from opwire_service.worker.guards import tensors_in
 from opwire_service.worker.outcomes import outcome_of, outputs_of, require_agreement
@@ -124,34 +124,39 @@ class Commands:
 
     def _defer(self, command: Any, failure: Failure) -> None:
         """Nobody waits on this command: keep its failure for the next reply, and for its results' readers."""
-        name, predicted = type(command).__name__.lower(), None
-        if type(command) in (Repeat, Recall):
-            learnt = self._learnt(command.kind) if type(command) is Repeat else self._template(command).learnt
-            name, predicted = learnt.op.name, learnt.outcome
-        elif type(command) is messages.Call:
-            name, predicted = command.op, self._prediction(command)
-        elif type(command) is messages.Aten:
-            name = f"aten::{command.op[:100]}"
+        name, predicted, is_write = self._describe(command)
         site, thread = (command.site, command.thread) if isinstance(command, messages.Traced) else (0, 0)
         is_inherited = failure.op is not None
         if not is_inherited:
-            failure = msgspec.structs.replace(failure, op=name, site=site)
+            failure = msgspec.structs.replace(failure, op=name, site=site, is_write=is_write)
         failure = msgspec.structs.replace(failure, thread=thread)
-        if len(self._failures) < _MAX_UNREPORTED:
-            self._failures.setdefault((failure.serial, thread), failure)
+        key = failure.serial, thread
+        if key in self._failures or len(self._failures) < _MAX_UNREPORTED:
+            kept = self._failures.get(key, failure)
+            skipped = kept.skipped_writes + (is_inherited and is_write)
+            self._failures[key] = msgspec.structs.replace(kept, skipped_writes=skipped)
         if type(command) is messages.Upload:
             self._runner.held[command.result] = failure
         elif type(command) is messages.Aten:
-            made = (key for key, layout in enumerate(command.layouts or (), command.result) if layout)
+            made = (handle for handle, layout in enumerate(command.layouts or (), command.result) if layout)
             self._runner.held.update(dict.fromkeys(made, failure))
-            kept = self._failures.get((failure.serial, thread))
-            if kept and is_inherited and overload_named(command.op).written:
-                counted = msgspec.structs.replace(kept, skipped_writes=kept.skipped_writes + 1)
-                self._failures[failure.serial, thread] = counted
         elif predicted is not None:
-            for key, output in enumerate(predicted.outputs, command.result):
+            for handle, output in enumerate(predicted.outputs, command.result):
                 if output is not None and output.same_as is None:
-                    self._runner.held[key] = failure
+                    self._runner.held[handle] = failure
+
+    def _describe(self, command: Any) -> tuple[str, Outcome | None, bool]:
+        """Its name, the outcome that the client has gone on with, and whether it writes into a tensor."""
+        if type(command) in (Repeat, Recall):
+            learnt = self._learnt(command.kind) if type(command) is Repeat else self._template(command).learnt
+            return learnt.op.name, learnt.outcome, learnt.op.writes
+        if type(command) is messages.Call:
+            _, op = self._ops.get(command.op, (0, None))
+            is_write = bool(op and op.writes) or "out" in command.args or command.op == "backward"
+            return command.op, self._prediction(command), is_write
+        if type(command) is messages.Aten:
+            return f"aten::{command.op[:100]}", None, writes(command.op)
+        return type(command).__name__.lower(), None, type(command) is messages.Step
 
     def _run(self, command: Any, source: WebSocket | None) -> Any:
         runner = self._runner

@@ -46,6 +46,8 @@ class OpQueue:
         self._asking_thread = 0
         self._kept_code: list[CodeType] = []
         self._failures: dict[tuple[int, int], Failure] = {}
+        # Which threads have heard of which of the others' failures.
+        self._warned: set[tuple[int, int]] = set()
         self._warnings: deque[str] = deque()
 
     def trace(self) -> tuple[int, int]:
@@ -144,17 +146,32 @@ class OpQueue:
         self._warnings += reply.warnings
         self.saw_failures = bool(reply.earlier_failures or reply.failure)
         for failure in reply.earlier_failures:
-            self._failures.setdefault((failure.serial, failure.thread), failure)
+            key = failure.serial, failure.thread
+            skipped = failure.skipped_writes + (
+                self._failures[key].skipped_writes if key in self._failures else 0
+            )
+            self._failures[key] = msgspec.structs.replace(failure, skipped_writes=skipped)
         return answer
 
     def raise_earlier_failure(self, *, of_any_thread: bool = False) -> None:
-        """Raise the first failure among the commands that this thread, or one that has ended, queued."""
+        """Raise the first failure among the commands that this thread, or one that has ended, queued.
+
+        Each other thread hears once of a write that failed, since it may be reading that tensor.
+        """
         if not self._failures:
             return
-        others = {thread.ident for thread in threading.enumerate()} - {threading.get_ident()}
+        me = threading.get_ident()
+        others = {thread.ident for thread in threading.enumerate()} - {me}
         mine = [key for key in self._failures if of_any_thread or key[1] not in others]
-        if mine:
-            first, *later = (self._exception(self._failures.pop(key)) for key in mine)
+        due = [self._failures.pop(key) for key in mine]
+        pending = {serial for serial, _ in self._failures}
+        self._warned = {key for key in self._warned if key[0] in pending}
+        for failure in self._failures.values():
+            if (failure.is_write or failure.skipped_writes) and (failure.serial, me) not in self._warned:
+                self._warned.add((failure.serial, me))
+                due.append(failure)
+        if due:
+            first, *later = map(self._exception, due)
             for error in later[:5]:
                 first.add_note(f"Then also {type(error).__name__}: {error}")
             raise first

@@ -276,7 +276,8 @@ class Failure(Struct, frozen=True):
     op: str | None = None
     site: int = 0
     thread: int = 0
-    # The in-place overloads that were left out, because they needed this one's result.
+    is_write: bool = False
+    # The later writes that were left out, because they needed this one's result.
     skipped_writes: int = 0
 
 

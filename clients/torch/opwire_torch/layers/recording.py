@@ -65,6 +65,8 @@ class _Recorded(torch.autograd.Function):
     def forward(ctx: Any, layer: Layer, tracked: list[bool], *tensors: Any) -> tuple[torch.Tensor, ...]:
         *outputs, token = layer.send(*tensors, tracked=tracked, record=True)
         token.untyped_storage().__dict__["is_token"] = True
+        for tensor in filter(torch.is_tensor, tensors):
+            tensor.untyped_storage().__dict__["is_in_a_graph"] = True
         ctx.layer, ctx.tracked = layer, tracked
         ctx.set_materialize_grads(False)
         # The server's graph shares the tensors' memory, so autograd has to notice a write into them.

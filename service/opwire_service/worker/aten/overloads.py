@@ -109,6 +109,11 @@ def _default(argument: Any) -> Any:
     return torch.int64 if is_dtype else argument.default_value
 
 
+def writes(name: str) -> bool:
+    """By its name alone, since a command that failed may have any."""
+    return name.partition(".")[0].removesuffix("__").endswith("_") or name.startswith("__i")
+
+
 def _reader(kind: Any, readers: dict[str, Reader]) -> Reader:
     if kind.kind() == "OptionalType":
         present = _reader(kind.getElementType(), readers)

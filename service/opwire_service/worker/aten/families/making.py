@@ -1,5 +1,7 @@
 """New tensors, and copies."""
 
+from typing import Any
+
 from opwire.wire.errors import RefusedError
 from opwire_service.worker import sizes
 from opwire_service.worker.aten.families import Like, as_op
@@ -19,6 +21,11 @@ def _fits_the_windows(args: Arguments) -> None:
         )
 
 
+def _on_the_host(assertion: Any, args: Arguments) -> None:
+    """On a GPU, an assertion that fails would cost the session its tensors."""
+    assertion(**args | {"self": args["self"].cpu() if args["self"].numel() == 1 else args["self"]})
+
+
 LIKE: dict[str, Like] = {
     "_to_copy": ("clone", as_op),
     "repeat_interleave.Tensor": (
@@ -26,5 +33,9 @@ LIKE: dict[str, Like] = {
         lambda args: as_op({"input": args["repeats"], "output_size": args["output_size"]}),
     ),
 }
-SIZES = {"unfold_backward": sizes.from_numbers(lambda args: sizes.count(args["input_sizes"]))}
+SIZES = {
+    "unfold_backward": sizes.from_numbers(lambda args: sizes.count(args["input_sizes"])),
+    "kaiser_window": sizes.from_numbers(lambda args: int(args["window_length"])),
+}
+KERNELS = {"_assert_async": _on_the_host}
 GUARDS = {"unfold_backward": _fits_the_windows}
