@@ -152,3 +152,10 @@ def test_a_point_beyond_the_image_reads_its_padding(padding_mode, answer):
         LINE[None], a_pixel_and_a_half_past_the_last, padding_mode=padding_mode
     )
     assert expected.value.item() == answer
+
+
+@pytest.mark.parametrize("mode", ["bilinear", "bicubic"])
+@pytest.mark.parametrize("channels", [1, 2])
+def test_a_thin_image_of_bytes_keeps_its_colour(mode, channels):
+    image = opwire.full((1, 3, channels, 1), 9, dtype=opwire.uint8).permute(3, 2, 1, 0)
+    assert opwire.nn.functional.interpolate(image, (7, 3), mode=mode).unique().tolist() == [9]

@@ -1,5 +1,9 @@
 """An image at another size."""
 
+from typing import Any
+
+import torch
+
 from opwire_service.worker import sizes
 from opwire_service.worker.guards import Arguments
 from opwire_service.worker.windows import looping, per_axis, sized
@@ -27,5 +31,15 @@ def _steps(args: Arguments) -> int:
     return sizes.count([*shape[:2], *map(max, shape[2:], _space(args))])
 
 
+def unambiguous(image: Any) -> Any:
+    """A thin image may pass for either layout, and the CPU's kernel for bytes then reads stale memory."""
+    if getattr(image, "dtype", None) is torch.uint8 and 1 in image.shape[1:] and image.shape[1] < 3:
+        return image.clone(memory_format=torch.contiguous_format)
+    return image
+
+
+KERNELS = {
+    "nn.functional.interpolate": lambda input, **it: torch.nn.functional.interpolate(unambiguous(input), **it)
+}
 SIZES = {"nn.functional.interpolate": sized(_elements, _steps)}
 COSTS = {"nn.functional.interpolate": looping(_steps, "the resizing")}

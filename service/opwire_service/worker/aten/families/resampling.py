@@ -2,12 +2,11 @@
 
 from functools import partial
 
-import torch
-
 from opwire.wire.errors import RefusedError
 from opwire_service.worker import sizes
 from opwire_service.worker.aten.trusted import as_if_recorded, expect_choice, expect_gradient, expect_rank
 from opwire_service.worker.families import warping
+from opwire_service.worker.families.resampling import unambiguous
 from opwire_service.worker.guards import Arguments
 
 _RESIZINGS = """
@@ -41,10 +40,8 @@ def _guard_scales(rank: int, args: Arguments) -> None:
 
 def _guard_resizing(rank: int, args: Arguments) -> None:
     _guard_scales(rank, args)
-    image = args.get("self")
-    if image is not None and image.dtype is torch.uint8 and 1 in image.shape[1:] and image.shape[1] < 3:
-        # Such strides may pass for either layout, and the CPU's kernel for bytes then reads stale memory.
-        args["self"] = image.clone(memory_format=torch.contiguous_format)
+    if "self" in args:
+        args["self"] = unambiguous(args["self"])
 
 
 def _as_grid_sample(args: Arguments) -> Arguments:
