@@ -15,7 +15,7 @@ from opwire_torch import pending_errors
 
 NAME = "opwire"
 KEY, AUTOGRAD_KEY, AUTOCAST_KEY = "PrivateUse1", "AutogradPrivateUse1", "AutocastPrivateUse1"
-TESTED_VERSIONS = ("2.13",)
+TESTED_VERSIONS = ("2.11", "2.12", "2.13", "2.14")
 _VERSION = tuple(map(int, torch.__version__.split(".")[:2]))
 CAN_RESIZE_STORAGES = AUTOCASTS_RMS_NORM = _VERSION >= (2, 12)
 FUSES_UNBATCHED_ATTENTION = _VERSION >= (2, 14)
