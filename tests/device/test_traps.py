@@ -101,7 +101,9 @@ def test_an_untested_torch_is_refused_unless_the_user_insists(server_url, monkey
 
 
 def run_script(source, url):
-    command = [sys.executable, "-c", "import os, sys, torch, opwire_torch\n" + textwrap.dedent(source), url]
+    # From 3.12 on, Python warns of any fork beside threads.
+    python = sys.executable, "-W", "ignore:This process:DeprecationWarning"
+    command = [*python, "-c", "import os, sys, torch, opwire_torch\n" + textwrap.dedent(source), url]
     return subprocess.run(command, capture_output=True, text=True, timeout=240)
 
 
