@@ -67,7 +67,11 @@ PROGRAMS = {
 
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_it_gives_writes_and_raises_what_the_cpu_does(name, device):
-    assert difference(lambda _, x: PROGRAMS[name](x), [torch.arange(12.0).view(3, 4)], {}, device) is None
+    how = difference(lambda _, x: PROGRAMS[name](x), [torch.arange(12.0).view(3, 4)], {}, device)
+    if torch.__version__ < "2.12" and name in ("resize_ from an offset", "resize_ beside a view"):
+        assert "growing a tensor that shares one, needs torch 2.12 or later" in how
+    else:
+        assert how is None
 
 
 def test_an_out_whose_dtype_torch_would_compute_in_is_refused(device):
