@@ -5,6 +5,7 @@ Every server is started here, on 127.0.0.1. A wrong answer ends the run; a misse
 
 import argparse
 import contextlib
+import functools
 import json
 from collections.abc import Callable
 from pathlib import Path
@@ -26,7 +27,8 @@ ROWS: dict[str, Callable[[Bench], Row]] = {
     "nerf": op_rows.nerf,
     "nerf-delayed": op_rows.nerf_delayed,
     "device-op": device_rows.queued_op,
-    "device-resnet": device_rows.resnet,
+    "device-resnet-1": functools.partial(device_rows.resnet, 1),
+    "device-resnet-8": functools.partial(device_rows.resnet, 8),
     "stateless": http_rows.stateless,
     "json-in": http_rows.json_in,
     "json-out": http_rows.json_out,

@@ -66,13 +66,13 @@ def queued_op(bench: Bench) -> Row:
     return Row(work, {CLIENT: client_cost(lambda: chain(x, y))}, [WITHIN_60_MICROSECONDS])
 
 
-def resnet(bench: Bench) -> Row:
+def resnet(batch: int, bench: Bench) -> Row:
     from transformers import ResNetConfig, ResNetForImageClassification
 
     torch.manual_seed(0)
     model, image = (
         ResNetForImageClassification(ResNetConfig(num_labels=1000)).eval(),
-        torch.randn(1, 3, 224, 224),
+        torch.randn(batch, 3, 224, 224),
     )
 
     device, session = connect(bench), opwire_torch.session()
@@ -83,12 +83,13 @@ def resnet(bench: Bench) -> Row:
     waits = session.round_trips - before
     expected = local(image.to(bench.device)).logits.cpu()
     require(torch.allclose(logits.cpu(), expected, 1e-4, 1e-4), "the logits differ from local torch's")
+    times = max(5 // batch, 1)
     timers = {
-        OPWIRE: timer(lambda: remote(image.to(device)).logits.cpu(), 5),
-        LOCAL: timer(lambda: local(image.to(bench.device)).logits.cpu(), 5),
+        OPWIRE: timer(lambda: remote(image.to(device)).logits.cpu(), times),
+        LOCAL: timer(lambda: local(image.to(bench.device)).logits.cpu(), times),
         CLIENT: client_cost(calls.make_again),
         WITH_MODULES: client_cost(lambda: remote(resident)),
     }
     never_waits = Target("round trips in the first forward pass", lambda _: waits, "at most", 0)
-    work = "ResNet-50 on the torch device: one image up, a forward pass, and its logits down"
+    work = f"ResNet-50 on the torch device: a batch of {batch} up, a forward pass, and its logits down"
     return Row(work, timers, [time_against(LOCAL, 1.2), WITHIN_60_MICROSECONDS, never_waits])

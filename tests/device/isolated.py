@@ -48,7 +48,7 @@ def _parent():
 
 
 def _serve():
-    import torch._dynamo  # noqa: F401  (optimisers and checkpoints import it at their first use)
+    import torch._dynamo  # optimisers and checkpoints import it at their first use
 
     import opwire_torch
     from opwire_torch import registration
@@ -65,6 +65,8 @@ def _serve():
                 os.dup2(os.open(log, os.O_WRONLY | os.O_APPEND), stream)
             faulthandler.enable()
             signal.alarm(_SECONDS)
+            # Torch remakes its engine at its first use after a fork, and crashes if threads race to that.
+            torch.ones((), requires_grad=True).square()
             test(opwire_torch.connect(url), **parameters)
             opwire_torch.session().close()
         except BaseException:

@@ -9,7 +9,6 @@ import torch
 from opwire.wire.messages import MAX_KINDS, Layout
 from opwire_torch import connection, foresight, torch_private
 from opwire_torch.arguments import Encoder
-from opwire_torch.arguments import check_placement as check_placement
 from opwire_torch.connection import Connection
 from opwire_torch.storages import Allocation, new_tensor, size_of, wire_dtype
 

@@ -7,7 +7,8 @@ import torch
 from msgspec.structs import replace
 
 from opwire_torch import connection, torch_private
-from opwire_torch.calls import Overload, check_placement
+from opwire_torch.arguments import check_placement
+from opwire_torch.calls import Overload
 from opwire_torch.connection import Connection
 from opwire_torch.storages import TORCH_DTYPES, allocation_of, is_ours, view_of, wire_dtype
 from opwire_torch.uploads import is_plain, memory_of, memory_order, upload

@@ -26,7 +26,7 @@ def upload(
     """With its strides, unless they leave gaps or overlap. `to_host` keeps it off the server's GPU."""
     dense = tensor if is_plain(tensor) else tensor.detach().clone()
     layout, data, executor = layout_of(dense), memory_of(dense), server.executor
-    meta = Meta(layout.dtype, (dense.numel(),), (1,), "cpu" if to_host else executor.hello.device)
+    meta = Meta(layout.dtype, layout.shape, layout.strides, "cpu" if to_host else executor.hello.device)
     # Made first, so that it is freed if the upload is interrupted.
     allocation = Allocation(server, executor.new_handle(), len(data))
     if len(data) < _LARGE_BYTES:

@@ -13,7 +13,9 @@ import torch
 _RUNS_IN_PARALLEL = 1 << 17
 _DATA_FIELD = 5
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
-_MOST_SPARE_BYTES = 64 << 20
+_MOST_SPARE_BYTES = 256 << 20
+# glibc takes no higher threshold.
+_LARGEST_ON_THE_HEAP = 32 << 20
 
 
 def keep_freed_memory(allowance: int) -> None:
@@ -21,7 +23,7 @@ def keep_freed_memory(allowance: int) -> None:
     spare = min(_MOST_SPARE_BYTES, allowance // 16)
     if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
         mallopt(_M_TRIM_THRESHOLD, spare)
-        mallopt(_M_MMAP_THRESHOLD, spare // 2)
+        mallopt(_M_MMAP_THRESHOLD, min(spare // 2, _LARGEST_ON_THE_HEAP))
 
 
 def cap_memory(allowance: int) -> None:

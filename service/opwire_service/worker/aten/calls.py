@@ -1,12 +1,13 @@
 """Runs an `Aten` command, and keeps its results."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
 import torch
 
 from opwire.wire.errors import RefusedError, WireError
-from opwire.wire.messages import Aten, Layout
+from opwire.wire.messages import MAX_KINDS, Aten, Layout
 from opwire_service.worker.admission import Admit
 from opwire_service.worker.aten import views
 from opwire_service.worker.aten.checks import checks_for
@@ -21,6 +22,8 @@ class AtenCalls:
     def __init__(self, runner: Runner) -> None:
         self._runner = runner
         self._checks: dict[Overload, list[Admit]] = {}
+        check = functools.partial(views.check_layout, device=runner.device, config=runner.config)
+        self._check_layout = functools.lru_cache(MAX_KINDS)(check)
         self._one_element = torch.zeros(1, dtype=torch.int64, device="cpu")
 
     def run(self, command: Aten) -> Answer:
@@ -53,7 +56,7 @@ class AtenCalls:
     def _check_layouts(self, layouts: Sequence[Any]) -> None:
         for layout in layouts:
             if type(layout) is Layout:
-                views.check_layout(layout, self._runner.device, self._runner.config)
+                self._check_layout(layout)
 
 
 def _tensors_among(values: Any) -> list[torch.Tensor]:

@@ -2,9 +2,13 @@
 
 import functools
 from collections.abc import Iterator
+from typing import Any
+
+import torch
 
 from opwire.ops._catalogue import own_name, session_ops
 from opwire.ops._op import Op
+from opwire.wire.messages import MAX_KINDS
 from opwire_service.control import WorkerConfig
 from opwire_service.worker import bounds, limits, sizes
 from opwire_service.worker import families as op_families
@@ -13,6 +17,9 @@ from opwire_service.worker.aten import families
 from opwire_service.worker.aten.families import Translate
 from opwire_service.worker.aten.overloads import Overload
 from opwire_service.worker.guards import Arguments, guard_for, tensors_in
+
+# Its checks are long, and neither read a value nor change an argument.
+_BY_LAYOUTS_ALONE = ("convolution",)
 
 
 def ops_behind(overload: Overload) -> list[tuple[Op, Translate]]:
@@ -38,7 +45,28 @@ def checks_for(overload: Overload, config: WorkerConfig) -> list[Admit]:
     ]
     if overload.written or config.device != "cpu":
         checks += searches_for(overload)
-    return [check for check in checks if check]
+    chosen = [check for check in checks if check]
+    return [_once_for_each_layout(chosen)] if overload.name in _BY_LAYOUTS_ALONE else chosen
+
+
+def _once_for_each_layout(checks: list[Admit]) -> Admit:
+    passed: set[tuple[Any, ...]] = set()
+
+    def check_if_new(args: Arguments) -> None:
+        if (kind := (*args, *map(_without_values, args.values()))) not in passed:
+            for check in checks:
+                check(args)
+            if len(passed) >= MAX_KINDS:
+                passed.clear()
+            passed.add(kind)
+
+    return check_if_new
+
+
+def _without_values(argument: Any) -> Any:
+    if type(argument) is torch.Tensor:
+        return argument.dtype, argument.shape, argument.stride(), argument.is_cpu
+    return tuple(argument) if type(argument) is list else argument
 
 
 def searches_for(overload: Overload) -> Iterator[Admit]:

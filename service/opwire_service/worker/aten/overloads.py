@@ -22,6 +22,7 @@ Reader = Callable[[Any, Runner], Any]
 
 # Where a new tensor goes is the server's choice.
 _PLACEMENT = ("layout", "device", "pin_memory", "non_blocking")
+_INTS = list[int]
 _ALIGN = "if the client has another release, install the same one on both"
 
 
@@ -118,6 +119,8 @@ def _reader(kind: Any, readers: dict[str, Reader]) -> Reader:
     if kind.kind() == "OptionalType":
         present = _reader(kind.getElementType(), readers)
         return lambda value, runner: None if value is None else present(value, runner)
+    if str(kind) in ("List[int]", "List[SymInt]"):
+        return lambda values, _: msgspec.convert(values, _INTS)
     if kind.kind() == "ListType":
         item = _reader(kind.getElementType(), readers)
         return lambda values, runner: [item(value, runner) for value in msgspec.convert(values, list)]

@@ -89,8 +89,19 @@ def _gradients(
     return _results(run, leaves + more_leaves, record)
 
 
+def _apart(argument: Any) -> Any:
+    if type(argument) is list:
+        return list(map(_apart, argument))
+    return argument.detach() if type(argument) is torch.Tensor else argument
+
+
+def _on_its_own_tensors(kernel: Callable[..., Tensors]) -> Callable[..., Tensors]:
+    """Each becomes a leaf with its own gradient, even if the session holds it, or it is given twice."""
+    return lambda **args: kernel(**{name: _apart(value) for name, value in args.items()})
+
+
 KERNELS: dict[str, Callable[..., Any]] = {
-    "recorded_attention": _attention,
-    "recorded_rnn": _rnn,
-    "recorded_gradients": _gradients,
+    "recorded_attention": _on_its_own_tensors(_attention),
+    "recorded_rnn": _on_its_own_tensors(_rnn),
+    "recorded_gradients": _on_its_own_tensors(_gradients),
 }

@@ -49,11 +49,15 @@ def _measure(shape: Sizes, strides: Sizes, what: str) -> tuple[int, int]:
 
 
 def tensor_of(view: View, runner: Runner, is_written: bool = False) -> torch.Tensor:
-    """Made anew for each call, so that nothing which a kernel does to its shape can last."""
+    """One that is written is made anew, so that nothing which a kernel does to its shape can last."""
     held = runner.lookup(view.storage)
     if type(held) is not torch.Tensor or held._is_zerotensor():
         raise WireError(f"handle {view.storage} names no storage")
-    storage, dtype = held.untyped_storage(), _dtype(view.dtype)
+    dtype = _dtype(view.dtype)
+    is_as_it_was_made = held.dtype is dtype and held.shape == view.shape and held.stride() == view.strides
+    if is_as_it_was_made and not (is_written or view.offset or view.bits or held.storage_offset()):
+        return held
+    storage = held.untyped_storage()
     span = _span(view.shape, view.strides, "a view", runner.config)
     if view.offset < 0 or (span and (view.offset + span) * dtype.itemsize > storage.nbytes()):
         raise RefusedError(
