@@ -7,6 +7,8 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import opwire_torch
+from servers import running_server
+from unreliable import UnreliableProxy
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 SENTENCES = ["A tensor lives on the server, and its shape stays here.", "Views send nothing."]
@@ -17,6 +19,13 @@ def transformers():
     import transformers  # takes seconds
 
     return transformers
+
+
+@pytest.fixture
+def device(server_url):
+    """For each test, since one of them connects elsewhere."""
+    yield opwire_torch.connect(server_url)
+    opwire_torch.session().close()
 
 
 @pytest.fixture(autouse=True)
@@ -116,3 +125,18 @@ def test_minilm_embeds_the_same(device, transformers):
 def test_resnet_50_gives_the_same_logits(device, transformers):
     model = transformers.AutoModelForImageClassification.from_pretrained("microsoft/resnet-50")
     assert largest_error_of_a_first_pass(model, {"pixel_values": torch.randn(2, 3, 224, 224)}, device) <= 1e-4
+
+
+@pytest.mark.slow
+def test_a_second_run_sends_under_a_hundredth_of_resnet_50(transformers):
+    model, sent = transformers.AutoModelForImageClassification.from_pretrained("microsoft/resnet-50"), []
+    with running_server("--device=cpu", "--workers=1") as server:
+        for _ in range(2):
+            with UnreliableProxy(server.url) as proxy:
+                remote = copy.deepcopy(model).to(opwire_torch.connect(proxy.url))
+                torch.opwire.synchronize()
+                sent.append(proxy.bytes_up)
+                torch.testing.assert_close(remote.cpu().state_dict(), model.state_dict(), rtol=0, atol=0)
+                opwire_torch.session().close()
+    print(f"bytes sent: {sent}")
+    assert sent[1] < sent[0] / 100
