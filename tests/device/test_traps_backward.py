@@ -137,6 +137,12 @@ class InterruptedAtItsEnd:
 
 
 @isolated
+def test_ctrl_c_in_a_finaliser_is_not_lost_before_any_backward(device):
+    with pytest.raises(KeyboardInterrupt):
+        time.sleep(60 * len([InterruptedAtItsEnd()]))
+
+
+@isolated
 def test_ctrl_c_that_comes_while_torchs_engine_runs_is_an_ordinary_interrupt(device):
     def interrupted_backward():
         x = torch.ones(2, device=device, requires_grad=True)

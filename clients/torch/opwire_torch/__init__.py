@@ -11,7 +11,7 @@ except ModuleNotFoundError as error:
     raise
 
 import opwire
-from opwire_torch import connection, registration, torch_private
+from opwire_torch import connection, pending_errors, registration, torch_private
 
 __all__ = ["connect", "session"]
 
@@ -32,6 +32,7 @@ def connect(
     torch_private.require_tested_version()
     connection.establish(url, device, token, ca_file, timeout)
     registration.register()
+    pending_errors.shield_from_ctrl_c()
     return torch.device(torch_private.NAME, 0)
 
 
