@@ -10,18 +10,7 @@ from opwire import LimitError, RefusedError
 from opwire.wire.messages import CONJUGATED, NEGATED, Layout, View
 from servers import running_server
 
-
-@pytest.fixture(scope="module")
-def raw(server_url):
-    with opwire.connect(server_url, timeout=120, default=False) as session:
-        yield Raw(session)
-
-
-@pytest.fixture(autouse=True)
-def _the_session_goes_on(raw):
-    kept = raw.view([1, 2])
-    yield
-    assert raw.read(*raw.ask("neg", self=kept)) == [-1, -2]
+pytestmark = pytest.mark.usefixtures("_the_session_goes_on")
 
 
 @pytest.mark.parametrize(

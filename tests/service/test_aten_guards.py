@@ -8,22 +8,10 @@ import msgspec
 import pytest
 import torch
 
-import opwire
-from aten_commands import Raw, cases
+from aten_commands import cases
 from opwire import RefusedError
 
-
-@pytest.fixture(scope="module")
-def raw(server_url):
-    with opwire.connect(server_url, timeout=120, default=False) as session:
-        yield Raw(session)
-
-
-@pytest.fixture(autouse=True)
-def _the_session_goes_on(raw):
-    kept = raw.view([1, 2])
-    yield
-    assert raw.read(*raw.ask("neg", self=kept)) == [-1, -2]
+pytestmark = pytest.mark.usefixtures("_the_session_goes_on")
 
 
 UNSOUND = r"""

@@ -10,8 +10,8 @@ from opwire_torch import connection, torch_private
 from opwire_torch.arguments import check_placement
 from opwire_torch.calls import Overload
 from opwire_torch.connection import Connection
-from opwire_torch.storages import TORCH_DTYPES, allocation_of, is_ours, view_of, wire_dtype
-from opwire_torch.uploads import is_plain, memory_of, memory_order, upload
+from opwire_torch.storages import TORCH_DTYPES, allocation_of, is_ours, memory_order, view_of, wire_dtype
+from opwire_torch.uploads import is_plain, memory_of, upload
 
 _copy_on_server = Overload("copy_", torch_private.aten_op("copy_"))
 _to_copy_op = torch_private.aten_op("_to_copy")

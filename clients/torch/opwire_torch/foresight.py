@@ -14,7 +14,7 @@ from opwire_torch import metas, torch_private
 from opwire_torch.connection import Connection
 from opwire_torch.layout_rules import RULES as RULES
 from opwire_torch.metas import Arguments as Arguments
-from opwire_torch.storages import layout_of, size_of
+from opwire_torch.storages import is_dense, layout_of, size_of
 
 _UNTAGGED = ("rsub", "floor_divide", "__lshift__", "__rshift__", "__ilshift__", "__irshift__")
 _BY_VALUES = {torch.Tag.dynamic_output_shape, torch.Tag.data_dependent_output}
@@ -54,7 +54,7 @@ def _layout(result: torch.Tensor | None) -> Layout | None:
     """Strides that leave gaps or overlap are no layout for a new tensor."""
     if result is None:
         return None
-    return layout_of(result if metas.is_dense(result) else torch.empty_like(result))
+    return layout_of(result if is_dense(result) else torch.empty_like(result))
 
 
 def _is_within_limits(layout: Layout, server: Connection) -> bool:

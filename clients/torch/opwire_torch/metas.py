@@ -34,12 +34,6 @@ def run(name: str, args: Arguments) -> Any:
     return _kernel(name)(*positional, **options)
 
 
-def is_dense(tensor: torch.Tensor) -> bool:
-    """Whether its elements neither overlap nor leave gaps."""
-    order = sorted(range(tensor.ndim), key=tensor.stride, reverse=True)
-    return tensor.permute(order).is_contiguous()
-
-
 def suggested_format(tensor: torch.Tensor) -> torch.memory_format:
     """The format that torch's kernels read from a tensor's strides, even from ones that leave gaps."""
     if tensor.ndim not in (4, 5) or not tensor.numel():

@@ -71,6 +71,16 @@ def span_of(shape: Sequence[int], strides: Sequence[int]) -> int:
     return 0 if 0 in shape else 1 + sum([(n - 1) * step for n, step in zip(shape, strides, strict=True)])
 
 
+def memory_order(tensor: torch.Tensor) -> list[int]:
+    """Its dimensions, the outermost first."""
+    return sorted(range(tensor.ndim), key=tensor.stride, reverse=True)
+
+
+def is_dense(tensor: torch.Tensor) -> bool:
+    """Whether its elements neither overlap nor leave gaps."""
+    return tensor.is_contiguous() or tensor.permute(memory_order(tensor)).is_contiguous()
+
+
 def layout_of(tensor: torch.Tensor) -> Layout:
     return Layout(wire_dtype(tensor.dtype).name, tuple(tensor.shape), tensor.stride())
 

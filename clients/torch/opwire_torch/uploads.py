@@ -11,7 +11,7 @@ from opwire.remote.executor import Executor
 from opwire.wire.messages import LISTED_DIGEST_BYTES, Meta
 from opwire_torch.connection import Connection
 from opwire_torch.progress import Progress
-from opwire_torch.storages import Allocation, layout_of, new_tensor
+from opwire_torch.storages import Allocation, is_dense, layout_of, new_tensor
 
 _LARGE_BYTES = 64 << 10
 # A line that has sent new data this often, with computing in between, is taken for a training loop's.
@@ -41,12 +41,7 @@ def is_plain(tensor: torch.Tensor) -> bool:
     """Whether its values, in some order, are one stretch of memory. A zero tensor has no memory."""
     if tensor.is_conj() or tensor.is_neg() or not tensor.data_ptr():
         return False
-    return tensor.is_contiguous() or tensor.permute(memory_order(tensor)).is_contiguous()
-
-
-def memory_order(tensor: torch.Tensor) -> list[int]:
-    """Its dimensions, the outermost first."""
-    return sorted(range(tensor.ndim), key=tensor.stride, reverse=True)
+    return is_dense(tensor)
 
 
 def memory_of(plain: torch.Tensor) -> memoryview:
