@@ -31,6 +31,22 @@ with mpmath.workprec(200):
             f16(*map(float, [-mpmath.log1p(mpmath.exp(-10)), -10 - mpmath.log1p(mpmath.exp(-10))])),
             f16(0.0, -10.0),
         ),
+        Sighting("nan-at-infinity", "nn.functional.gelu", Call(f32(inf, 0)), f32(inf, 0), f32(nan, 0)),
+        Sighting("product-overflows", "nn.functional.gelu", Call(f32(2e38, 0)), f32(2e38, 0), f32(inf, 0)),
+        Sighting(
+            "absolute-accuracy",
+            "nn.functional.gelu",
+            Call(f32(-2.9307589530944824, 0)),
+            f32(float(-2.9307589530944824 * mpmath.ncdf(-2.9307589530944824)), 0),
+            f32(-0.0049556913, 0),
+        ),
+        Sighting(
+            "subnormal-flushed",
+            "nn.functional.gelu",
+            Call(bf16(2.0**-126, 0)),
+            bf16(2.0**-127, 0),
+            bf16(0, 0),
+        ),
         Sighting(
             "exp-overflows",
             "nn.functional.glu",

@@ -19,4 +19,11 @@ SIGHTINGS = [
         bf16([0]),
     ),
     Sighting("half-precision-steps", "addbmm", Call(bf16([0]), ONES, ONES), bf16([300]), bf16([256])),
+    Sighting(
+        "beta-ignored",
+        "addmv",
+        Call(bf16(3, 5), bf16(*[[1] * 2049] * 2), bf16(*[1] * 2049), beta=2, alpha=0),
+        bf16(6, 10),
+        bf16(3, 5),
+    ),
 ]

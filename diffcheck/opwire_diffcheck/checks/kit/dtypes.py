@@ -120,7 +120,10 @@ def format_of(dtype: DType) -> Format:
 def widen(values: Any) -> Array:
     """The same values as bool, int64, float64 or complex128."""
     array = np.asarray(values)
-    return array.astype(_WIDEST[kind(array.dtype)], copy=False)
+    if array.dtype == (widest := _WIDEST[kind(array.dtype)]):
+        return array
+    with np.errstate(invalid="ignore"):  # a signalling NaN
+        return array.astype(widest)
 
 
 def round_to(values: Any, dtype: DType) -> Array:
