@@ -1,7 +1,10 @@
 """A product added to a tensor."""
 
 from collections.abc import Callable
+from functools import partial
+from typing import Any
 
+import torch
 from torch import Tensor
 
 from opwire.wire.errors import RefusedError
@@ -26,6 +29,7 @@ _FACTORS = {
 }
 # BLAS does about this many multiplications in the time that one call of it takes to start.
 _PRODUCTS_FOR_A_CALL = 1 << 18
+_ZERO_IN_FLOAT32 = 2.0**-150
 
 
 def _addbmm_size(args: Arguments) -> int:
@@ -84,6 +88,21 @@ def _addbmm_in_place(args: Arguments) -> None:
             )
 
 
+def always_written(kernel: Callable[..., Any], *operands: Any, **options: Any) -> Any:
+    """With oneDNN, torch returns at once if alpha is zero in float32. If beta is too, nothing is written."""
+    if options.get("beta", 1) != 0 or abs(options.get("alpha", 1)) > _ZERO_IN_FLOAT32:
+        return kernel(*operands, **options)
+    torch.backends.mkldnn.enabled = False  # type: ignore[assignment]
+    try:
+        return kernel(*operands, **options)
+    finally:
+        torch.backends.mkldnn.enabled = True  # type: ignore[assignment]
+
+
+KERNELS = {
+    **{op: partial(always_written, getattr(torch, op)) for op in ("addmv", "baddbmm")},
+    **{op: partial(always_written, getattr(Tensor, op)) for op in ("addmv_", "baddbmm_")},
+}
 SIZES = {
     **{op: size_of_product(*_FACTORS[op]) for op in ("addmm", "addmv", "baddbmm")},
     "addr": size_of_all_pairs(*_FACTORS["addr"]),

@@ -1,13 +1,16 @@
 """Convolutions."""
 
 import math
+from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import torch
 
 from opwire.wire.errors import RefusedError
 from opwire_service.control import WorkerConfig
 from opwire_service.worker import costs
+from opwire_service.worker.convolution_faults import WIDER, Geometry, misses_the_input, sound_dtype, widened
 from opwire_service.worker.guards import Arguments, tensors_in
 from opwire_service.worker.windows import (
     Slide,
@@ -18,7 +21,6 @@ from opwire_service.worker.windows import (
     slides,
 )
 
-_ONEDNN_DTYPES = torch.float32, torch.complex64, torch.bfloat16, torch.float16
 # oneDNN's scratch memory grows with the square of the stride: at this one it is 2 GiB.
 _LONGEST_STRIDE = 2**14
 
@@ -56,10 +58,14 @@ def _cost(transposed: bool, args: Arguments, config: WorkerConfig) -> None:
     costs.check_products(_products(transposed, args), "the convolution", args["input"], config)
 
 
+def _may_go_to_onednn(input: torch.Tensor, weight: torch.Tensor) -> bool:
+    return input.is_cpu and input.dtype in WIDER and weight.ndim >= 3 and input.numel() > 0
+
+
 def _guard(transposed: bool, args: Arguments) -> None:
     """What follows are faults of oneDNN, which torch may choose by the shapes and the number of threads."""
     input, weight = args["input"], args["weight"]
-    if not input.is_cpu or input.dtype not in _ONEDNN_DTYPES or weight.ndim < 3 or not input.numel():
+    if not _may_go_to_onednn(input, weight):
         return
     axes = _slides(args)
     refuse_vast_windows(axes)
@@ -69,23 +75,11 @@ def _guard(transposed: bool, args: Arguments) -> None:
             f"stride is {longest}, and beyond {_LONGEST_STRIDE} torch's transposed convolution, which is "
             "also a convolution's backward pass, crashes or hangs"
         )
-    if not transposed and axes and _misses_the_input(axes[-1]) and _may_be_channels_last(input, weight):
+    if not transposed and axes and misses_the_input(axes[-1]) and _may_be_channels_last(input, weight):
         raise RefusedError(
             "with this stride and padding every window lies in the padding, on which torch corrupts its "
             "memory in channels-last layout"
         )
-
-
-def _misses_the_input(axis: Slide) -> bool:
-    """A tap lies at window * stride + tap * dilation - padding. The loop is over the fewer of the two."""
-    if min(axis[1:]) <= 0 or not axis.count():
-        return False
-    (few, step), (many, other) = sorted([(axis.count(), axis.stride), (axis.taps, axis.dilation)])
-    for start in range(-axis.padding, few * step - axis.padding, step):
-        first_inside = max(-(start // other), 0)
-        if first_inside < many and start + first_inside * other < axis.length:
-            return False
-    return True
 
 
 def _may_be_channels_last(input: torch.Tensor, weight: torch.Tensor) -> bool:
@@ -93,10 +87,52 @@ def _may_be_channels_last(input: torch.Tensor, weight: torch.Tensor) -> bool:
     return any(strides[0] == min(strides) for strides in by_channel)
 
 
+def dtype_for(args: Arguments, transposed: bool, backward: bool) -> torch.dtype:
+    """That in which to run one pass: the input's, unless oneDNN's kernel for it is faulty."""
+    input: torch.Tensor = args["input"]
+    weight = args["weight"]
+    axes = _slides(args) if _may_go_to_onednn(input, weight) else []
+    if (
+        not axes
+        or len(axes) != weight.ndim - 2
+        or any(min(it.taps, it.stride, it.dilation) < 1 for it in axes)
+    ):
+        return input.dtype
+    if transposed:
+        axes = [
+            it._replace(length=length) for it, length in zip(axes, result_space(args, True), strict=False)
+        ]
+    elif args.get("padding") == "same":
+        axes = [it._replace(padding=it.span // 2) for it in axes]
+    shape = Geometry(axes, weight.shape[1], _may_be_channels_last(input, weight))
+    return sound_dtype(args, shape, transposed, backward)
+
+
+def convolve(kernel: Callable[..., torch.Tensor], args: Arguments, transposed: bool) -> torch.Tensor:
+    dtype = dtype_for(args, transposed, backward=False)
+    own = args["input"].dtype
+    return kernel(**args) if dtype is own else kernel(**widened(args, dtype)).to(own)
+
+
+def _kernel(op: str, input: torch.Tensor, weight: torch.Tensor, **options: Any) -> torch.Tensor:
+    kernel, transposed = getattr(torch, op.rpartition(".")[2]), _IS_TRANSPOSED[op]
+    args = {"input": input, "weight": weight, **options}
+    dtype = dtype_for(args, transposed, backward=True) if records_gradient(*tensors_in(args)) else input.dtype
+    if dtype is input.dtype:
+        return convolve(kernel, args, transposed)
+    # The graph is the wider call's, while the values and the layout stay torch's.
+    with torch.no_grad():
+        values = convolve(kernel, args, transposed)
+    result = torch.empty_like(values).copy_(convolve(kernel, widened(args, dtype), transposed))
+    result.detach().copy_(values)
+    return result
+
+
 _IS_TRANSPOSED = {
     f"nn.functional.{name}": "transpose" in name
     for name in ("conv1d", "conv2d", "conv3d", "conv_transpose1d", "conv_transpose2d")
 }
+KERNELS = {op: partial(_kernel, op) for op in _IS_TRANSPOSED}
 SIZES = {op: sized(partial(_elements, it), partial(_products, it)) for op, it in _IS_TRANSPOSED.items()}
 COSTS = {op: partial(_cost, it) for op, it in _IS_TRANSPOSED.items()}
 GUARDS = {op: partial(_guard, it) for op, it in _IS_TRANSPOSED.items()}

@@ -1,6 +1,7 @@
 """Convolutions, of any rank and in both directions."""
 
 from functools import partial
+from typing import Any
 
 from opwire.wire.errors import RefusedError
 from opwire_service.worker import sizes
@@ -11,6 +12,7 @@ from opwire_service.worker.aten.trusted import (
     expect_rank,
     refuse_vast_numbers,
 )
+from opwire_service.worker.convolution_faults import widened
 from opwire_service.worker.families import convolution
 from opwire_service.worker.guards import Arguments
 
@@ -46,7 +48,22 @@ def _guard_backward(args: Arguments) -> None:
     as_if_recorded(convolution.GUARDS[_OPS[transposed]], args)
 
 
+def _convolution(kernel: Any, args: Arguments) -> Any:
+    # Most layers of a model are plain ones, for which no rule holds.
+    if args["weight"].ndim < 5 and {*args["stride"], *args["dilation"]} == {1}:
+        return kernel(**args)
+    return convolution.convolve(kernel, args, args["transposed"])
+
+
+def _backward(kernel: Any, args: Arguments) -> Any:
+    own, dtype = args["input"].dtype, convolution.dtype_for(args, args["transposed"], backward=True)
+    if dtype is own:
+        return kernel(**args)
+    return tuple(None if it is None else it.to(own) for it in kernel(**widened(args, dtype)))
+
+
 _LIKE: Like = [(op, partial(_if_transposed, transposed)) for transposed, op in _OPS.items()]
 LIKE = {"convolution": _LIKE, "convolution_backward": _LIKE}
+KERNELS = {"convolution": _convolution, "convolution_backward": _backward}
 SIZES = {"convolution_backward": sizes.LIKE_INPUT}
 GUARDS = {"convolution": _guard, "convolution_backward": _guard_backward}

@@ -1,8 +1,9 @@
-"""Factorisations, and the solvers that trust their factors."""
+"""Products, factorisations, and the solvers that trust their factors."""
 
 from opwire.wire.errors import RefusedError
 from opwire_service.worker import bounds
 from opwire_service.worker.aten.families import Like, as_op, renamed
+from opwire_service.worker.families.blas import always_written
 from opwire_service.worker.guards import Arguments
 from opwire_service.worker.tensors import sketch
 
@@ -55,6 +56,7 @@ LIKE: dict[str, Like] = {
     "linalg_lu_solve": ("linalg.solve_triangular", renamed(input="LU")),
     "lu_unpack": ("linalg.lu", lambda args: {"A": args["LU_data"]} if args["unpack_pivots"] else None),
 }
+KERNELS = dict.fromkeys(("addmv", "baddbmm"), lambda kernel, args: always_written(kernel, **args))
 GUARDS = {
     "lu_unpack": _unpackable,
     "linalg_lu_solve": lambda args: _check_pivots(args, "LU", "pivots"),

@@ -1,0 +1,168 @@
+"""Calls on which torch's library for the CPU crashes or shows stale memory. Most do so only with AVX-512."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+
+import opwire
+import opwire_torch
+from servers import running_server
+from twins import assert_same_under_both
+
+# The dtype, the op, the shapes of the input and the weight, and the options. The input has its channels last.
+CONVOLUTIONS = {
+    "one window along the width": (
+        "bfloat16",
+        "conv2d",
+        (1, 9, 3, 2),
+        (18, 1, 1, 2),
+        {"stride": (1, 3), "groups": 9},
+    ),
+    "a stride beyond the taps": (
+        "float32",
+        "conv_transpose2d",
+        (3, 3, 33, 13),
+        (3, 1, 1, 5),
+        {"stride": (7, 1), "padding": (1, 2)},
+    ),
+    "one layer of depth": (
+        "bfloat16",
+        "conv3d",
+        (3, 16, 1, 5, 4),
+        (48, 1, 3, 7, 2),
+        {"stride": (1, 2, 1), "padding": (6, 6, 1), "groups": 16},
+    ),
+    "a stride beyond the width": (
+        "bfloat16",
+        "conv1d",
+        (32, 17, 1),
+        (16, 17, 4),
+        {"stride": 3, "padding": 3},
+    ),
+    "dilated rows": (
+        "bfloat16",
+        "conv2d",
+        (1, 2, 13, 32),
+        (4, 1, 2, 2),
+        {"dilation": (3, 2), "padding": (1, 0), "groups": 2},
+    ),
+    "dilated rows of the same size": (
+        "bfloat16",
+        "conv2d",
+        (1, 9, 7, 33),
+        (9, 1, 3, 3),
+        {"dilation": 2, "padding": "same", "groups": 9},
+    ),
+    "dilated rows, transposed": (
+        "bfloat16",
+        "conv_transpose2d",
+        (1, 9, 8, 33),
+        (9, 1, 5, 5),
+        {"dilation": (2, 1), "padding": 1, "groups": 9},
+    ),
+    "fewer layers than taps": (
+        "bfloat16",
+        "conv3d",
+        (1, 1, 2, 3, 8),
+        (16, 1, 3, 2, 2),
+        {"stride": (1, 1, 3), "padding": (1, 0, 0)},
+    ),
+    "strided and padded layers": (
+        "float32",
+        "conv3d",
+        (3, 24, 6, 7, 3),
+        (48, 8, 7, 7, 1),
+        {"stride": (2, 2, 1), "padding": (3, 3, 0), "groups": 3},
+    ),
+    "strided points of few channels": ("float32", "conv2d", (32, 4, 32, 32), (8, 4, 1, 1), {"stride": 2}),
+    "those, complex": ("complex64", "conv2d", (32, 4, 32, 32), (8, 4, 1, 1), {"stride": 2}),
+    "those, transposed": (
+        "float32",
+        "conv_transpose2d",
+        (3, 33, 13, 33),
+        (33, 7, 1, 1),
+        {"stride": (1, 2), "output_padding": (0, 1)},
+    ),
+}
+each_convolution = pytest.mark.parametrize("case", CONVOLUTIONS.values(), ids=CONVOLUTIONS)
+
+
+@pytest.fixture(scope="module")
+def server_url():
+    """Memory that nobody wrote holds a mark there, where it might have held the right answer by chance."""
+    with running_server("--device", "cpu", env={"MALLOC_PERTURB_": "165"}) as running:
+        yield running.url
+
+
+@pytest.fixture(scope="module", params=["client", "device"])
+def lib_and_device(request, server_url):
+    if request.param == "client":
+        with opwire.connect(server_url, timeout=120):
+            yield opwire, "cpu"
+    else:
+        yield torch, opwire_torch.connect(server_url)
+        opwire_torch.session().close()
+
+
+def result_and_gradients(case, lib, device, dtype):
+    """Of numbers so small and few that every sum is exact."""
+    _, op, input_shape, weight_shape, options = case
+    generator = torch.Generator().manual_seed(0)
+
+    def numbers(shape):
+        values = torch.randint(-1, 2, tuple(shape), generator=generator).tolist()
+        return lib.tensor(values, dtype=getattr(lib, dtype), device=device)
+
+    input = numbers(input_shape).movedim(1, -1).contiguous().movedim(-1, 1).requires_grad_()
+    weight = numbers(weight_shape).requires_grad_()
+    result = getattr(lib.nn.functional, op)(input, weight, **options)
+    result.backward(numbers(result.shape))
+    return [(it.dtype == input.dtype, it.tolist()) for it in (result, input.grad, weight.grad)]
+
+
+@each_convolution
+def test_a_convolution_and_its_gradients_are_exact(lib_and_device, case):
+    found = result_and_gradients(case, *lib_and_device, case[0])
+    assert found == result_and_gradients(case, torch, "cpu", "float64")
+
+
+@pytest.mark.parametrize("dtype", ["bfloat16", "float16"])
+@pytest.mark.parametrize("alpha", [0, 1e-50])
+def test_a_product_with_no_weight_for_either_term_is_zero(lib_and_device, dtype, alpha):
+    lib, device = lib_and_device
+
+    def ones(*shape):
+        return lib.ones(shape, dtype=getattr(lib, dtype), device=device)
+
+    for op, addend, factors in (
+        ("addmv", ones(80), (ones(80, 80), ones(80))),
+        ("baddbmm", ones(2, 20, 20), (ones(2, 20, 20), ones(2, 20, 20))),
+    ):
+        for form in (op, f"{op}_"):
+            assert set(getattr(addend, form)(*factors, beta=0, alpha=alpha).flatten().tolist()) == {0}
+
+
+@pytest.mark.usefixtures("session")
+def test_a_result_keeps_torchs_bits_and_layout_where_only_its_gradient_is_at_risk():
+    def convolve(lib):
+        input = lib.arange(16.0 * 8 * 8 * 7).sin().reshape(16, 8, 8, 7).movedim(-1, 1)
+        weight = lib.arange(8.0 * 7).cos().reshape(8, 7, 1, 1).requires_grad_()
+        return lib.nn.functional.conv2d(input, weight, stride=2)
+
+    assert_same_under_both(convolve)
+
+
+@pytest.mark.usefixtures("session")
+def test_operands_of_two_dtypes_are_still_refused():
+    input = opwire.ones(1, 3, 2, 9, dtype=opwire.bfloat16).movedim(-1, 1)
+    with pytest.raises(RuntimeError, match="type"):
+        opwire.nn.functional.conv2d(input, opwire.ones(18, 1, 1, 2), stride=(1, 3), groups=9).tolist()
+
+
+def test_the_hunt_for_more_finds_nothing():
+    script = Path(__file__).parents[2] / "scripts" / "hunt_convolutions.py"
+    hunt = subprocess.run([sys.executable, script, "--calls", "200"], capture_output=True, text=True)
+    assert (hunt.returncode, hunt.stdout) == (0, "0 findings in 200 calls\n"), hunt.stderr
