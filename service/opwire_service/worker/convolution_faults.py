@@ -63,7 +63,8 @@ def _result_is_at_risk(shape: Geometry, is_16_bit: bool) -> bool:
         return True
     # Some of it stays unwritten.
     is_shallow = len(outer) == 2 and outer[0].length < outer[0].span
-    return width.taps > 1 and (is_shallow or (width.count() == 1 and width.stride > 1))
+    is_column = width.count() == 1 and width.stride > 1 and (is_16_bit or any(it.count() > 1 for it in outer))
+    return width.taps > 1 and (is_shallow or is_column)
 
 
 def _weight_gradient_is_at_risk(shape: Geometry, is_16_bit: bool) -> bool:
