@@ -6,12 +6,15 @@ OPWIRE_TESTS_DTYPES=float16,complex64 tries other dtypes.
 import functools
 import itertools
 import os
+import random
 
+import numpy as np
 import torch
 
 from opwire.ops import catalogue
 from opwire.ops._catalogue import own_name
 
+_TORCHS_SEED = 1234
 # By op: why some of its samples get another answer, and which those are.
 EXCEPTIONS = {
     "empty": ("torch's holds whatever was in memory, and opwire's holds zeros", lambda sample: True),
@@ -54,11 +57,21 @@ def database():
 @functools.cache
 def _samples_in(name, dtype, most):
     infos = (info for info in database()[name] if info.supports_dtype(dtype, "cpu"))
-    return [
-        (info, sample)
-        for info in infos
-        for sample in itertools.islice(info.sample_inputs("cpu", dtype), most)
-    ]
+    return [(info, sample) for info in infos for sample in itertools.islice(_drawn(info, dtype), most)]
+
+
+def _drawn(info, dtype):
+    """As from `info.sample_inputs`, which spends most of its time on reading the call stack."""
+
+    def seed():
+        torch.default_generator.manual_seed(_TORCHS_SEED)
+        random.seed(_TORCHS_SEED)
+        np.random.seed(_TORCHS_SEED)
+
+    seed()
+    for sample in info.sample_inputs_func(info, "cpu", dtype, False):
+        yield sample
+        seed()
 
 
 def samples_of(name, dtypes, most=None):
