@@ -4,7 +4,7 @@ import os
 from collections import defaultdict
 
 from opwire_diffcheck.engine.known import torch_defects
-from opwire_diffcheck.store import DEFAULT_URL, Run, Store
+from opwire_diffcheck.store import DEFAULT_URL, Run, Status, Store
 
 DTYPES = ("float16", "bfloat16", "float32", "float64")
 # Elsewhere results are exact, or sums, whose error in ULP is unbounded when terms cancel.
@@ -67,4 +67,6 @@ A large figure without one is within the bound, which widens where terms cancel,
 if __name__ == "__main__":
     with Store(os.environ.get("OPWIRE_DB") or DEFAULT_URL) as opened:
         (latest,) = opened.runs(limit=1)
+        if latest.status is not Status.COMPLETE:
+            raise SystemExit(f"the latest run is {latest.status.value}, so it lacks some ops")
         print(introduction(latest), defects(), errors(opened, latest), sep="\n")
