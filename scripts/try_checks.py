@@ -34,6 +34,7 @@ from opwire_diffcheck.records import Verdict
 from opwire_diffcheck.targets.protocol import Outcome, Raised, Returned, Target, Unsupported
 from opwire_service.control import WorkerConfig, WorkerLimits
 from opwire_service.settings import Limits
+from opwire_service.worker.environment import settle_vector_math
 from opwire_service.worker.guards import tensors_in
 from opwire_service.worker.runner import Runner
 from opwire_service.worker.tensors import TORCH_DTYPES, to_array
@@ -176,6 +177,7 @@ def main() -> None:
     options = parser.parse_args()
     warnings.simplefilter("ignore")
     torch.set_num_threads(options.threads)
+    settle_vector_math()
     checks, target = built_in_checks().values(), Kernels()
     if unknown := set(options.names) - {name for it in checks for name in (it.op, it.family)}:
         parser.error(f"no check or family is called {', '.join(unknown)}")

@@ -7,6 +7,7 @@ OPWIRE_TESTS_TOKEN_FILE. `server` is always a process of the tests' own.
 import os
 import shutil
 import signal
+import sys
 from pathlib import Path
 
 import pytest
@@ -33,6 +34,14 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    """Local torch is the reference of many tests, so it gets the same start as a worker."""
+    if "torch" in sys.modules:
+        from opwire_service.worker.environment import settle_vector_math
+
+        settle_vector_math()
 
 
 @pytest.fixture(scope="session")

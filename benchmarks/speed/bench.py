@@ -19,6 +19,7 @@ import torch
 from rounds import MissingError, Timer
 
 import opwire
+from opwire_service.worker.environment import settle_vector_math
 
 HERE = Path(__file__).parent
 
@@ -33,6 +34,7 @@ class Bench:
         self.port = int(re.findall(r"http://127\.0\.0\.1:(\d+)", line)[0])
         self.session = self.connect(self.port)
         torch.set_num_threads(self.session.info["threads"])
+        settle_vector_math()
 
     def connect(self, port: int) -> opwire.Session:
         return self.stack.enter_context(opwire.connect(f"127.0.0.1:{port}", token=self.token, default=False))

@@ -4,6 +4,11 @@ import sys
 from pathlib import Path
 
 SOURCE = (Path(__file__).parents[2] / "examples" / "nerf.py").read_text()
+LOCAL_TORCH = """
+import torch
+from opwire_service.worker.environment import settle_vector_math
+settle_vector_math()
+"""
 
 
 def test_a_short_run_gives_torchs_losses_and_picture_bit_for_bit(server_url, tmp_path):
@@ -16,7 +21,7 @@ def test_a_short_run_gives_torchs_losses_and_picture_bit_for_bit(server_url, tmp
         ).stdout
         return printed.splitlines(), (tmp_path / "nerf.png").read_bytes()
 
-    local_source = SOURCE.replace("\nimport opwire as torch\n", "\nimport torch\n")
+    local_source = SOURCE.replace("\nimport opwire as torch\n", LOCAL_TORCH)
     assert local_source != SOURCE
     lines, picture = run(SOURCE)
     assert (lines, picture) == run(local_source)

@@ -18,6 +18,16 @@ def configure(config: WorkerConfig) -> None:
         torch.set_num_threads(config.threads)
     torch.backends.cuda.matmul.allow_tf32 = config.tf32
     torch.backends.cudnn.allow_tf32 = config.tf32
+    settle_vector_math()
+
+
+def settle_vector_math() -> None:
+    """Makes the process's first call of MKL's vector math, on one thread.
+
+    That call notes the CPU's type in two steps, for `exp`, `sqrt`, `tanh` and the rest alike. A thread that
+    reads it in between takes a kernel that is hundreds of ULP off, for its whole share of a tensor.
+    """
+    torch.ones(1, dtype=torch.float32, device="cpu").exp()
 
 
 def choose_devices(asked: str, gpu_count: int) -> list[str]:
