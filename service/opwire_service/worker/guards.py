@@ -56,6 +56,39 @@ def refuse_unsafe_out(op: Op, args: Arguments, fresh_result: Callable[[], Any]) 
                 )
 
 
+def refuse_moving_lowest(args: Arguments, dtype: torch.dtype, in_place: bool) -> None:
+    """A kernel that reads its own writes may divide the lowest integer by a -1 that no guard has seen."""
+    target = args["input"] if in_place else args.get("out")
+    if not isinstance(target, torch.Tensor):
+        return
+    operands, lowest = list(tensors_in([args["input"], args["other"]])), torch.iinfo(dtype).min
+    sharing = [it for it in operands if share_elements(target, it)]
+    if (
+        sharing
+        and (overlaps_itself(target) or not all(_same_elements(target, it) for it in sharing))
+        and any((it.to(dtype) == lowest).any() for it in operands)
+    ):
+        raise RefusedError(
+            f"the result would overwrite operands that are yet to be read, and with {lowest} among them "
+            "that may crash torch; give the result memory of its own"
+        )
+
+
+def overlaps_itself(tensor: torch.Tensor) -> bool:
+    """Whether two elements lie in one place."""
+    steps = sorted((stride, size) for size, stride in zip(tensor.shape, tensor.stride(), strict=True))
+    reach, is_nested = 0, True
+    for stride, size in steps:
+        is_nested &= size == 1 or stride > reach
+        reach += stride * (size - 1)
+    if is_nested or tensor.numel() > reach + 1:
+        return not is_nested
+    # Dimensions that interleave may still miss each other.
+    reached = torch.zeros(reach + 1, dtype=torch.bool, device="cpu")
+    reached.as_strided(tensor.shape, tensor.stride()).fill_(True)
+    return int(reached.count_nonzero()) < tensor.numel()
+
+
 def share_elements(a: torch.Tensor, b: torch.Tensor) -> bool:
     return _share_storage(a, b) and _overlap(a, b)
 

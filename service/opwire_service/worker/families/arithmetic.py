@@ -1,16 +1,17 @@
 """Elementwise arithmetic."""
 
+from functools import partial
 from typing import Any
 
 import torch
 
 from opwire.wire.errors import RefusedError
 from opwire_service.worker import sizes
-from opwire_service.worker.guards import Arguments, tensors_in
+from opwire_service.worker.guards import Arguments, refuse_moving_lowest, tensors_in
 from opwire_service.worker.tensors import distinct
 
 
-def _truncating_division(args: Arguments) -> None:
+def _truncating_division(args: Arguments, in_place: bool = False) -> None:
     if args.get("rounding_mode") != "trunc":
         return
     operands = args["input"], args["other"]
@@ -20,6 +21,7 @@ def _truncating_division(args: Arguments) -> None:
     # A GPU's division wraps around.
     if dtype not in (torch.int32, torch.int64) or any(tensor.is_cuda for tensor in tensors_in(operands)):
         return
+    refuse_moving_lowest(args, dtype, in_place)
     # Cast as torch will cast: 2**32 - 1 is -1 in int32.
     dividend, divisor = (_as_tensor(operand).to(dtype) for operand in operands)
     lowest = torch.iinfo(dtype).min
@@ -34,4 +36,4 @@ def _as_tensor(operand: Any) -> torch.Tensor:
 
 
 SIZES = {"positive": sizes.NONE}
-GUARDS = {"div": _truncating_division}
+GUARDS = {"div": _truncating_division, "div_": partial(_truncating_division, in_place=True)}

@@ -9,23 +9,8 @@ from opwire_service.control import WorkerConfig
 from opwire_service.worker import bounds, indexing, limits, sizes
 from opwire_service.worker.families.indexing import in_subscript
 from opwire_service.worker.families.selecting import broadcast_with_mask, masked_count, outside_the_row
-from opwire_service.worker.guards import Arguments, share_elements
+from opwire_service.worker.guards import Arguments, overlaps_itself, share_elements
 from opwire_service.worker.sizes import Rule
-
-
-def _overlaps_itself(tensor: torch.Tensor) -> bool:
-    """Whether two elements lie in one place, in a tensor without a stride of 0."""
-    steps = sorted((stride, size) for size, stride in zip(tensor.shape, tensor.stride(), strict=True))
-    reach, is_nested = 0, True
-    for stride, size in steps:
-        is_nested &= size == 1 or stride > reach
-        reach += stride * (size - 1)
-    if is_nested or tensor.numel() > reach + 1:
-        return not is_nested
-    # Dimensions that interleave may still miss each other.
-    reached = torch.zeros(reach + 1, dtype=torch.bool, device="cpu")
-    reached.as_strided(tensor.shape, tensor.stride()).fill_(True)
-    return int(reached.count_nonzero()) < tensor.numel()
 
 
 def refuse_overlapping_input(args: Arguments) -> None:
@@ -36,7 +21,7 @@ def refuse_overlapping_input(args: Arguments) -> None:
     is_expanded = any(
         size > 1 and not stride for size, stride in zip(input.shape, input.stride(), strict=True)
     )
-    if not is_expanded and _overlaps_itself(input):
+    if not is_expanded and overlaps_itself(input):
         raise RefusedError(
             "several elements of input share their memory, as after unfold, and torch would silently "
             "write src to them all; pass input.contiguous()"
