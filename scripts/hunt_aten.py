@@ -37,6 +37,7 @@ from opwire.ops._aten import overloads
 from opwire.wire.dtypes import DTYPES
 from opwire.wire.errors import RefusedError
 from opwire.wire.messages import Aten, View
+from opwire_service.worker import environment
 from opwire_service.worker.aten.calls import AtenCalls
 from opwire_service.worker.aten.overloads import overload_named
 from opwire_service.worker.runner import Runner
@@ -156,7 +157,7 @@ def main() -> int:
     parser.add_argument("--allocations", action="store_true")
     options = parser.parse_args()
     warnings.simplefilter("ignore")
-    torch.set_num_threads(1)
+    environment.configure(CONFIG)
     sound, seen = sound_calls(not options.without_samples), Counter[str]()
     torch.set_grad_enabled(False)
     _fenced_memory()

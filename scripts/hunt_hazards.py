@@ -42,7 +42,7 @@ from opwire.wire.errors import LimitError
 from opwire.wire.values import Handle
 from opwire_service.control import WorkerConfig, WorkerLimits
 from opwire_service.settings import Limits
-from opwire_service.worker import failures, inspection, kernels, limits, optimizers, tensors
+from opwire_service.worker import environment, failures, inspection, kernels, limits, optimizers, tensors
 from opwire_service.worker.guards import tensors_in
 from opwire_service.worker.runner import Runner
 
@@ -221,7 +221,8 @@ def hunt(probe_numbered: Callable[[int, Report], None], calls: int) -> Iterator[
                 where = line[1:]
             elif where != "alone" or line == "refused":
                 yield line, where, number
-        if status and where != "alone":
+        # What is too large here may take long. But it may fit a server's limits, so a crash counts.
+        if status and (where, status) != ("alone", -signal.SIGPROF):
             yield "hang" if status == -signal.SIGPROF else f"crash ({status})", where, number
         number += 1
 
@@ -234,7 +235,7 @@ def main() -> int:
     parser.add_argument("--allocations", action="store_true")
     options = parser.parse_args()
     warnings.simplefilter("ignore")
-    torch.set_num_threads(1)
+    environment.configure(CONFIG)
     torch.optim.SGD([torch.zeros(1)]).step()  # its slow imports, once and not in every child
     seen, quiet = Counter[str](), {"ran"} if options.allocations else {"ran", "allocation"}
     for name in options.ops:

@@ -34,7 +34,7 @@ from opwire_diffcheck.records import Verdict
 from opwire_diffcheck.targets.protocol import Outcome, Raised, Returned, Target, Unsupported
 from opwire_service.control import WorkerConfig, WorkerLimits
 from opwire_service.settings import Limits
-from opwire_service.worker.environment import settle_vector_math
+from opwire_service.worker import environment
 from opwire_service.worker.guards import tensors_in
 from opwire_service.worker.runner import Runner
 from opwire_service.worker.tensors import TORCH_DTYPES, to_array
@@ -43,9 +43,11 @@ from opwire_service.worker.tensors import TORCH_DTYPES, to_array
 class Kernels(Target):
     runs_torch = True
 
-    def __init__(self) -> None:
+    def __init__(self, threads: int) -> None:
         limits = msgspec.convert(Limits(), WorkerLimits, from_attributes=True)
-        self._runner = Runner(WorkerConfig("cpu", ("cpu",), 1, False, limits))
+        config = WorkerConfig("cpu", ("cpu",), threads, False, limits)
+        environment.configure(config)
+        self._runner = Runner(config)
 
     def call(self, op: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Outcome:
         self._made: dict[int, tuple[Any, torch.Tensor]] = {}
@@ -176,9 +178,7 @@ def main() -> None:
     parser.add_argument("--thorough", action="store_true", help="with the full suite's large cases")
     options = parser.parse_args()
     warnings.simplefilter("ignore")
-    torch.set_num_threads(options.threads)
-    settle_vector_math()
-    checks, target = built_in_checks().values(), Kernels()
+    checks, target = built_in_checks().values(), Kernels(options.threads)
     if unknown := set(options.names) - {name for it in checks for name in (it.op, it.family)}:
         parser.error(f"no check or family is called {', '.join(unknown)}")
     chosen = [it for it in checks if not options.names or {it.op, it.family} & set(options.names)]

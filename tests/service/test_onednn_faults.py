@@ -8,7 +8,6 @@ import pytest
 import torch
 
 import opwire
-import opwire_torch
 from servers import running_server
 from twins import assert_same_under_both
 
@@ -95,16 +94,6 @@ def server_url():
     """Memory that nobody wrote holds a mark there, where it might have held the right answer by chance."""
     with running_server("--device", "cpu", env={"MALLOC_PERTURB_": "165"}) as running:
         yield running.url
-
-
-@pytest.fixture(scope="module", params=["client", "device"])
-def lib_and_device(request, server_url):
-    if request.param == "client":
-        with opwire.connect(server_url, timeout=120):
-            yield opwire, "cpu"
-    else:
-        yield torch, opwire_torch.connect(server_url)
-        opwire_torch.session().close()
 
 
 def result_and_gradients(case, lib, device, dtype):

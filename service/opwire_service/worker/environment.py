@@ -10,7 +10,7 @@ import opwire
 from opwire.ops.types import Device
 from opwire.wire.messages import PROTOCOL
 from opwire_service.control import WorkerConfig
-from opwire_service.worker import gpu
+from opwire_service.worker import fft_faults, gpu
 
 
 def configure(config: WorkerConfig) -> None:
@@ -19,6 +19,7 @@ def configure(config: WorkerConfig) -> None:
     torch.backends.cuda.matmul.allow_tf32 = config.tf32
     torch.backends.cudnn.allow_tf32 = config.tf32
     settle_vector_math()
+    fft_faults.wrap_kernels()
 
 
 def settle_vector_math() -> None:
