@@ -43,7 +43,7 @@ from opwire.wire.values import Handle
 from opwire_service.control import WorkerConfig, WorkerLimits
 from opwire_service.settings import Limits
 from opwire_service.worker import environment, failures, inspection, kernels, limits, optimizers, tensors
-from opwire_service.worker.guards import tensors_in
+from opwire_service.worker.guards import guard_for, tensors_in
 from opwire_service.worker.runner import Runner
 
 LIMITS = msgspec.convert(
@@ -125,6 +125,8 @@ def probe(op: Op, source: Source, rng: random.Random, report: Report) -> None:
                 return
             report("@alone")
             runner.prepare(op, args)
+            if guard := guard_for(op):
+                guard(args)
             if fits(list(tensors_in(kernels.apply(op, args)))):
                 report("refused")
             return

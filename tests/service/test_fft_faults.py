@@ -12,7 +12,7 @@ TRANSFORMS = [
     ("fft2", (2, 4096, 3), (0, 1)),
     ("ifft2", (2, 4096, 3), (1, 0)),
     ("fftn", (5, 2, 1, 4096, 3), (0, 1, 2, 3)),
-    ("ifftn", (2, 5, 4096, 3), (0, 2)),
+    ("ifftn", (2, 3, 4096, 3), (2, 0, 1)),
     ("irfftn", (2, 4096, 3), (0, 1, 2)),
 ]
 each_dtype = pytest.mark.parametrize("dtype", ["complex64", "complex128"])
@@ -50,8 +50,8 @@ def test_a_transform_is_numpys(lib_and_device, op, shape, dims, into_out, dtype)
 @each_dtype
 def test_a_backward_pass_with_a_strided_gradient_is_numpys(lib_and_device, dtype):
     lib, device = lib_and_device
-    weights = noise((3, 5000, 2), dtype)
-    signal = lib.tensor(noise((3, 5000), dtype), device=device, requires_grad=True)
+    weights = noise((4, 3, 5000, 2), dtype)
+    signal = lib.tensor(noise((4, 3, 5000), dtype), device=device, requires_grad=True)
     lib.fft.fft2(signal).backward(lib.tensor(weights, device=device)[..., 0])
     assert_close(signal.grad, np.fft.ifft2(weights[..., 0].astype(complex), norm="forward"), dtype)
 
